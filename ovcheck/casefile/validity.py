@@ -23,7 +23,7 @@ from ovcheck.numerics.conversion import checked_shape
 from ovcheck.operators.constraints.check import OUTPUTS, Key, Violation
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import NotInSchema, Signature
-from ovcheck.operators.validity import Invalid
+from ovcheck.operators.validity import Invalid, tolerated
 from ovcheck.plan.points import Block, Points
 from ovcheck.reference.interpreter import CONTAINER_OPS
 from ovcheck.reference.validator import Validator
@@ -43,7 +43,7 @@ def validated(case: Case, points: Points) -> tuple[Points, dict[str, OutputType]
 
     Raises InputError.
     """
-    validator = Validator(strict=True)
+    validator = Validator(strict=not _is_model_file(points.subject))
     check = _check_for(case, points.subject, validator)
     (first,) = points.blocks(np.zeros(1, int))
     check.point(first)
@@ -67,6 +67,11 @@ def validated(case: Case, points: Points) -> tuple[Points, dict[str, OutputType]
     for block in other_blocks(points.model_changers, _MOST_MODELS):
         output_types(case, block)
     return replace(points, largest_result=validator.largest), types
+
+
+def _is_model_file(subject: Node | Graph) -> bool:
+    """Whether a tool wrote the subject, and not the case's author. A saved finding's subject is one too."""
+    return isinstance(subject, Graph) and subject.must_load
 
 
 def _check_for(case: Case, subject: Node | Graph, validator: Validator) -> "_NodeCheck | GraphCheck":
@@ -133,7 +138,7 @@ def output_types(case: Case, block: Block) -> dict[str, OutputType]:
     """
     place = case.place_of("graph", "model", "inputs", "sweep", "attributes")
     try:
-        graph = block.infer_shapes().graph
+        graph = _inferred(block).graph
     except (*INVALID_MODEL, ValueError) as error:
         from ovcheck.ir.structure import onnx_message  # only a wrong case needs it
 
@@ -148,6 +153,13 @@ def output_types(case: Case, block: Block) -> dict[str, OutputType]:
         if math.prod(shape) > largest:
             checked_shape(shape, place)
     return {port.name: _output_type(port, block.subject, place) for port in graph.output}
+
+
+def _inferred(block: Block) -> onnx.ModelProto:
+    """The block's model with its inferred shapes. Raises one of INVALID_MODEL if the spec refuses it."""
+    if any(map(tolerated, block.subject.nodes)):  # only in a model's file, and ONNX would refuse that node
+        return onnx.shape_inference.infer_shapes(block.model())
+    return block.infer_shapes()
 
 
 def _output_type(port: onnx.ValueInfoProto, subject: Node | Graph, place: SourceLocation) -> OutputType:

@@ -105,8 +105,15 @@ class Node:
     @cached_property
     def is_onnxruntimes(self) -> bool:
         """Whether ONNX Runtime defines the operator, so that its documentation stands in for the spec."""
-        early = self.op in onnxruntime_schemas.EARLY and schema_at(self.op, self.opset) is None
-        return early or self.op in onnxruntime_schemas.OPERATORS
+        return self.is_early or self.op in onnxruntime_schemas.OPERATORS
+
+    @cached_property
+    def is_early(self) -> bool:
+        """Whether it is a standard operator that ONNX Runtime takes here, before its first opset.
+
+        Its first input may then have a type of its own, and its result has that of the other inputs.
+        """
+        return self.op in onnxruntime_schemas.EARLY and schema_at(self.op, self.opset) is None
 
     @cached_property
     def beyond_schema(self) -> tuple[str, ...]:
@@ -174,6 +181,8 @@ class Node:
         """Infers `output_dtypes` in ONNX's numbers for types, with 0 for None."""
         if self.op in onnxruntime_schemas.OPERATORS:
             return onnxruntime_schemas.output_types(self.op, inputs)
+        if self.is_early and any(inputs[1:]):
+            inputs = [inputs[1], *inputs[1:]]
         pairs = zip(self.inputs, inputs, strict=True)
         types = {name: helper.make_tensor_type_proto(code, None) for name, code in pairs if code}
         assert self.schema is not None

@@ -152,7 +152,7 @@ def _check_input_types(check: Check) -> None:
             check.that(
                 False, position, f"cannot be {dtype.name} at opset {check.opset}. Choose from: {names}"
             )
-        elif formal.is_homogeneous:
+        elif formal.is_homogeneous and (position or not check.call.node.is_early):
             first = first_of.setdefault(formal.type_str, position)
             if dtype != (wanted := check.call.raw(first).dtype):
                 check.that(
