@@ -79,6 +79,11 @@ class BodyChecks(NamedModel):
         turns = self._turns_of.get(nodes[0], {})
         return Remark(Detail.INSIDE, [(*body, turns.get(body.node)) for body in around])
 
+    def around_faults(self, found: TargetFindings) -> set[str]:
+        """The names of the nodes that hold a node which the target gets wrong, unless to no effect."""
+        faulty = [node for item in found.faulty_nodes if item.affects != [] for node in item.nodes]
+        return {body.node for node in faulty for body in self.around[node.proto.name]}
+
     @property
     def graphs(self) -> list[Graph]:
         """Graphs that hold every name which a finding may have."""
@@ -189,13 +194,26 @@ class BodyChecks(NamedModel):
         taken = outer.cutter.unfolding.taken
         # The innermost come first, because a fault in an If shows in those around it too.
         for branches in grouped(sorted(taken, key=depth, reverse=True), depth):
-            unexplained = [found for found in outer.by_target.values() if is_unexplained(found)]
-            if not unexplained:
-                return
-            faults = self._faults_in(nodes_as_model(outer.cutter, [taken[body] for body in branches]))
-            for found in unexplained:
-                blame_instead_of_whole(outer.cutter, found, faults.get(found.target, ()))
-            for body in branches:
+            # An If around a faulty node is wrong for that reason.
+            cleared = {
+                target: self.around_faults(found)
+                for target, found in outer.by_target.items()
+                if is_unexplained(found)
+            }
+            suspects = [
+                body for body in branches if any(body.node not in names for names in cleared.values())
+            ]
+            if not suspects:
+                continue
+            faults = self._faults_in(nodes_as_model(outer.cutter, [taken[body] for body in suspects]))
+            for target, names in cleared.items():
+                new = [
+                    item
+                    for item in faults.get(target, ())
+                    if not any(node.proto.name in names for node in item.nodes)
+                ]
+                blame_instead_of_whole(outer.cutter, outer.by_target[target], new)
+            for body in suspects:
                 if _blamed_by(outer, body.node):
                     inside = [
                         node for node in outer.cutter.nodes if body in self.around.get(node.proto.name, ())

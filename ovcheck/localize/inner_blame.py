@@ -57,8 +57,11 @@ def _add_lone_fault(found: TargetFindings, holder: str, faulty: FaultyNodes, str
 
 
 def is_unexplained(found: TargetFindings) -> bool:
-    """Whether the whole is blamed, or has an output wrong that no faulty node accounts for."""
-    if any(not faulty.nodes for faulty in found.faulty_nodes):
+    """Whether the whole is blamed, or has an output wrong that no faulty node accounts for.
+
+    A failed call is never explained for certain, as the first failure hides any other.
+    """
+    if any(not faulty.nodes for faulty in found.faulty_nodes) or _has_failed(found):
         return True
     if any(note.code is Note.CPU_IS_WRONG for note in found.notes):
         return False
@@ -82,9 +85,13 @@ def blame_instead_of_whole(
             found.faulty_nodes.remove(faulty)
 
 
+def _has_failed(found: TargetFindings) -> bool:
+    return any(call and call.failure for call in (found.whole, found.default, found.deployed))
+
+
 def _failed_outputs(cutter: SubgraphCutter, found: TargetFindings) -> list[str]:
     """The outputs that are wrong in either kind of session, or all if a call failed."""
-    results = [result for result in (found.whole, found.default) if result]
-    if any(result.failure for result in results) or (found.deployed and found.deployed.failure):
+    if _has_failed(found):
         return list(cutter.graph.outputs)
+    results = [result for result in (found.whole, found.default) if result]
     return list(dict.fromkeys(name for result in results for name in result.wrong))

@@ -100,8 +100,7 @@ def _node_verdicts(found: TargetFindings, checks: BodyChecks) -> _NodeVerdicts:
     first: dict[str, Node] = {}  # by name, as each turn has its own copy of a node
     unjudged = {}
     # A node that failed alone has its verdict, also where the blame has gone to a node inside.
-    faulty = {node.proto.name for item in found.faulty_nodes for node in item.nodes}
-    around_faults = {body.node for name in faulty for body in checks.around[name]}
+    around_faults = checks.around_faults(found)
     for values, known in graphs:
         for node in values.cutter.nodes:
             if node.proto.name in checks.links:
@@ -144,6 +143,13 @@ def _model_run(
         # A run with findings needs its reason too, because the user may have accepted those findings.
         reason = _reason_for_doubt(found, values) or shortfall(cutter, reached, covered, min_coverage)
         status = Status.UNJUDGED if reason else Status.OK
+        if (
+            reason
+            and reason.code is Reason.MAIN_NODES_UNJUDGED
+            and not findings
+            and _takes_no_body(found, checks)
+        ):
+            status, reason = Status.DECLINED, Remark(Reason.RUNS_NO_NODE)
     notes = list(_notes_on_checks(found, len(cutter.nodes) - len(found.members), nodes))
     if unjudged_nodes:
         notes.append(Remark(Note.COVERAGE, len(covered), len(reached)))
@@ -168,6 +174,14 @@ def _model_run(
         coverage=len(covered) / len(reached) if reached else 1.0,
         nodes_on_provider=[name for name in _placed_nodes(found, taken=True) if name not in checks.links],
         nodes_on_cpu=[name for name in _placed_nodes(found, taken=False) if name not in checks.links],
+    )
+
+
+def _takes_no_body(found: TargetFindings, checks: BodyChecks) -> bool:
+    """Whether the provider leaves all of a model with bodies to the CPU, whatever it takes alone."""
+    declined = found.whole and found.whole.execution.declined
+    return bool(
+        checks.has_bodies and declined and declined.code in (Refusal.NOT_TAKEN, Refusal.NO_COMPUTING_NODE)
     )
 
 

@@ -196,6 +196,17 @@ def test_a_node_that_fails_inside_leaves_its_loop_judged(ovcheck, plant_in_graph
     assert blamed(result) == [["inner"]] and len(result.runs()) == 1, result.out + result.err
 
 
+def test_an_if_that_fails_is_named_beside_another_failure(ovcheck, plant_in_graphs):
+    def break_nodes(graph, request):
+        for node in all_nodes(graph):
+            if node.op_type in ("Exp", "Floor"):  # one outside, and one in the branch that is not taken
+                node.input.append(node.input[0])
+
+    plant_in_graphs("cpu", break_nodes)
+    result = check(ovcheck, BRANCHES.replace("Abs", "Floor"), *CPU, c=True)
+    assert blamed(result) == [["Exp_0"], ["choice"]], result.out + result.err
+
+
 def test_a_loop_of_no_turn_judges_nothing_inside(ovcheck):
     result = check(ovcheck, LOOP, *CPU, n=0)
     assert result.run(case="m")["coverage"] == 0.25, result.out + result.err
@@ -213,6 +224,17 @@ def test_each_provider_is_right_inside_a_scan(ovcheck):
     result = check(ovcheck, SCAN, rows=np.ones((5, 8)))
     assert (result.code, blamed(result)) == (0, []), result.out + result.err
     assert [(run["status"], run["points"]) for run in result.runs(case="m")] == [("ok", 4)] * 2
+
+
+def test_a_provider_that_takes_nothing_of_a_loop_declines_it(ovcheck):
+    text = """g (seq(float[8]) x) => (seq(float[8]) y) {
+        n = SequenceLength(x) none = SequenceEmpty()
+        y = Loop (n, , none) <body = b (int64 i, bool c, seq(float[8]) v) => (bool d, seq(float[8]) w) {
+            d = Identity(c) item = SequenceAt(x, i) s = Shape(item) w = SequenceInsert(v, item) }> }"""
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 17]> {text}'), "m.onnx")
+    result = ovcheck("model", "m.onnx")
+    assert result.code == 0, result.out + result.err
+    assert [run["status"] for run in result.runs(case="m")] == ["ok", "declined"]
 
 
 def test_the_whole_model_runs_with_its_control_flow(ovcheck, plant_in_graphs):
