@@ -190,4 +190,11 @@ def has_static_outputs(model: bytes) -> bool:
 
 def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model with its inferred shapes. Raises one of INVALID_MODEL if the spec refuses it."""
+    graph = model.graph
+    for sparse in graph.sparse_initializer:  # runtimes take it as a dense tensor, and onnx does not
+        if sparse.values.name not in {port.name for port in graph.input}:
+            graph.input.append(
+                helper.make_tensor_value_info(sparse.values.name, sparse.values.data_type, sparse.dims)
+            )
+    del graph.sparse_initializer[:]
     return onnx.shape_inference.infer_shapes(_with_defaults(model), check_type=True, strict_mode=True)

@@ -16,6 +16,7 @@ from ovcheck.ir.wiring import outputs_of
 from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators.signature import Signature, fixes_shape, shape_inputs
+from ovcheck.operators.validity import tolerated
 from ovcheck.plan.points import Points
 from ovcheck.reference.interpreter import CONTAINER_OPS
 from ovcheck.reference.trace import Trace
@@ -109,6 +110,8 @@ class SubgraphCutter(Trace):
         if node.schema is None or schema_at(node.op, node.opset) is None or node in self.irregular:
             return False
         if any(subgraphs(node.proto)) or node.op.startswith(CONTAINER_OPS):
+            return False
+        if node.schema.deprecated or tolerated(node):  # a case is held to the spec
             return False
         names = filter(None, (*node.inputs, *node.outputs))
         return all(self.can_feed(name) and not self.is_container(name) for name in names)

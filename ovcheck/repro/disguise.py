@@ -1,6 +1,7 @@
 """Finds, for each finding of a user's model, a call that shows it and can be published."""
 
 import copy
+import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
@@ -217,6 +218,11 @@ class _Replacer:
             if tensor.data_type != onnx.TensorProto.STRING:
                 values = self.tensor(name, numpy_helper.to_array(tensor))
                 tensor.CopyFrom(numpy_helper.from_array(np.asarray(values), tensor.name))
+        for name, sparse in _sparse_tensors(nodes, graphs):
+            if name not in self.size_names:  # where its values stand is a part of the weights too
+                count = math.prod(sparse.values.dims)
+                evenly_spread = np.arange(count, dtype=np.int64) * (math.prod(sparse.dims) // max(count, 1))
+                sparse.indices.CopyFrom(numpy_helper.from_array(evenly_spread))
         for node in nodes:
             for attribute in node.attribute:
                 self._overwrite_numbers(node, attribute)
@@ -252,11 +258,23 @@ def _stored_tensors(
 ) -> Iterator[tuple[str, onnx.TensorProto]]:
     """The initializers and the tensors in attributes, each with the name under which nodes read it."""
     for graph in graphs:
-        for tensor in (*graph.initializer, *(item.values for item in graph.sparse_initializer)):
+        for tensor in graph.initializer:
             yield tensor.name, tensor
     for node in nodes:
         for attribute in node.attribute:
             if attribute.HasField("t"):
                 yield node.output[0], attribute.t
+    for name, sparse in _sparse_tensors(nodes, graphs):
+        yield name, sparse.values
+
+
+def _sparse_tensors(
+    nodes: Sequence[onnx.NodeProto], graphs: Sequence[onnx.GraphProto]
+) -> Iterator[tuple[str, onnx.SparseTensorProto]]:
+    for graph in graphs:
+        for sparse in graph.sparse_initializer:
+            yield sparse.values.name, sparse
+    for node in nodes:
+        for attribute in node.attribute:
             if attribute.HasField("sparse_tensor"):
-                yield node.output[0], attribute.sparse_tensor.values
+                yield node.output[0], attribute.sparse_tensor
