@@ -57,8 +57,7 @@ def judged_on_cpu(checked):
 def not_judged(checked):
     """Stricter than the report's coverage, which also counts a node that was only judged in the whole."""
     on_cpu = (item for item in checked.report["runs"] if item["provider"] == "cpu")
-    # ZipMap only puts labels on its input.
-    gaps = [item for item in on_cpu if item["op"] not in ("graph", "ai.onnx.ml.ZipMap")]
+    gaps = [item for item in on_cpu if item["op"] != "graph"]
     count, detail = sum(item["points"] for item in gaps), ", ".join(sorted({item["op"] for item in gaps}))
     return Result(f"{checked.name}: not judged alone on cpu", count, "nodes", at_most=0, detail=detail)
 
