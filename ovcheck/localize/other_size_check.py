@@ -1,5 +1,6 @@
 """Calls a model's default session at another size, and then at its own size again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -7,12 +8,14 @@ from itertools import islice
 from ovcheck.engine.default_session import SIZES_TRIED, default_calls, later_calls
 from ovcheck.engine.execute import Execution
 from ovcheck.localize.subgraph_check import SubgraphCheck
+from ovcheck.numerics import Array
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.worker.serve import KEPT_POINT_BYTES
 from ovcheck.runtimes.worker.wire import same_bits
 
 # Elements in all weights and results. Above this, a reference at another size doubles the check's time.
@@ -39,11 +42,19 @@ class OtherSizeCheck:
     def _is_costly(self) -> bool:
         return self.cutter.elements(self.cutter.values.layouts) > COSTLY_ELEMENTS
 
-    def run_ahead(self, runner: Runner) -> None:
-        """Makes the calls at the first other size and back, while the default session is still open."""
+    def run_ahead(self, runner: Runner, outputs: Sequence[Array]) -> None:
+        """Makes the calls at the first other size and back, right after the call that gave `outputs`."""
         for other in self._at_other_sizes[:1]:
-            other.run_ahead(runner, self._calls_after(runner, self.judged))
-            self.judged.run_ahead(runner, self._calls_after(runner, other))
+            there = other.run_ahead(runner, self._next_calls(runner, self.judged, outputs))
+            self.judged.run_ahead(runner, self._next_calls(runner, other, there.outputs_at(0)))
+
+    def _next_calls(self, runner: Runner, last: SubgraphCheck, outputs: Sequence[Array] | None) -> Calls:
+        """The calls that follow the runner's last, which is repeated first unless its session was kept."""
+        calls = self._calls_after(runner, last)
+        if outputs is None:
+            return calls
+        point_bytes = sum(tensor.nbytes for tensor in (*last.block.tensors.values(), *outputs))
+        return calls._replace(earlier=None) if point_bytes <= KEPT_POINT_BYTES else calls
 
     def fails(self, runner: Runner) -> bool:
         """Whether the model fails at another size, or back at its own, in the default session."""

@@ -62,9 +62,10 @@ class WholeFirst:
             failure = execution.failure
             answer = Remark(Note.DEFAULT_SESSION, left_out=0, failure=failure, wrong=None, again=False)
         self._tell(found, answer)
-        if execution.outputs_at(0) is not None and self.cutter.graph.folder:
+        outputs = execution.outputs_at(0)
+        if outputs is not None and self.cutter.graph.folder:
             # A runner keeps no large session for long, so all its calls are made now.
-            self.other_size.run_ahead(runner)
+            self.other_size.run_ahead(runner, outputs)
             self.check.run_ahead(runner)
 
     def tell_outputs(self, runners: Sequence[Runner]) -> None:

@@ -95,6 +95,7 @@ class Runner:
         self._process = process
         self._versions: dict[str, str] | None = None
         self._lock = threading.Lock()
+        self._turn = threading.Lock()  # held through one request and its replies
         self._stopped = False
         self._headroom: int | None = None  # as the process last told it
         self._flushes: bool | None = None  # whether the process's first session flushed subnormals to zero
@@ -137,8 +138,12 @@ class Runner:
     def run(self, request: Request) -> Reply:
         """Runs the request's points. A crash or a hang becomes the failure of the point that caused it.
 
-        Raises Declined when the provider does not take the model.
+        Raises Declined when the provider does not take the model. Threads that call it take turns.
         """
+        with self._turn:
+            return self._run(request)
+
+    def _run(self, request: Request) -> Reply:
         reply = Reply()
         done = 0
         streak = 0  # deaths in a row

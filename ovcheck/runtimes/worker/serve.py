@@ -36,7 +36,7 @@ from .wire import Array, Header
 _KEPT_SESSIONS = 6  # more would save reopening a session, and cost memory
 _KEPT_SESSIONS_IN_SCAN = 64  # probes are small, and each finding reuses the session of its probe
 _KEPT_MODEL_BYTES = 32 * 2**20  # a session takes several times its model's size
-_KEPT_POINT_BYTES = 16 * 2**20  # a session holds on to the memory of its largest call
+KEPT_POINT_BYTES = 16 * 2**20  # a session holds on to the memory of its largest call
 _TRACED_POINTS = 16  # the most points tried in search of a call that finishes; more would seldom help
 _TRIED_POINTS = 8  # the most that a runtime must refuse to have declined a model; each is one more call
 _MARKED_BYTES = 2**16  # marking costs too much on larger points
@@ -144,7 +144,7 @@ class RunnerServer:
             if request["earlier"]:
                 _try_call(session, {name: next(tensors) for name in request["feeds"]})
             output_bytes = self._run_points(session, feeds, request)
-        if request["packed"] or max(point_bytes, output_bytes) > _KEPT_POINT_BYTES:
+        if request["packed"] or max(point_bytes, output_bytes) > KEPT_POINT_BYTES:
             self._sessions.popitem()  # the one just used
 
     def _load_runtime(self, request: Header) -> Header:
