@@ -30,6 +30,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.precision import cannot_be_pinned
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
+from ovcheck.runtimes.worker.refusal_words import MISSING_LOCALE
 from ovcheck.runtimes.worker.session_settings import SessionOptions, SessionSettings
 from ovcheck.runtimes.worker.wire import content, same_bits
 from ovcheck.time_limit import stop_if_given_up
@@ -333,6 +334,9 @@ class Executor:
             if is_last and (failure := load_failure(self.runner, subject, request, declined)):
                 return Reply([ResultSlice(np.arange(request.count), failure)])
             raise
+        results = (result for _, result in reply.slices)
+        if any(isinstance(result, Failure) and MISSING_LOCALE in result.message for result in results):
+            raise Declined(Refusal.NO_LOCALE)
         is_isolated = not request.calls.default
         if attempt.padding.trailing and not reply.opened:
             # A provider can take our own last Identity alone, and fail on its unknown shape.

@@ -157,10 +157,10 @@ def test_a_mistake_is_named_with_its_line(run_case, case, words):
     assert (result.code, words in message) == (2, True), message
 
 
-def test_a_locale_that_the_host_lacks_is_no_finding(run_case):
-    result = run_case(
-        "op: StringNormalizer\nattributes: {locale: xx_XX, case_change_action: LOWER}\ninputs: [[A, b]]", *CPU
-    )
+@pytest.mark.parametrize("sensitive", [0, 1], ids=["missed at loading", "missed in a call"])
+def test_a_locale_that_the_host_lacks_is_no_finding(run_case, sensitive):
+    attributes = f"{{locale: xx_XX, case_change_action: LOWER, is_case_sensitive: {sensitive}}}"
+    result = run_case(f"op: StringNormalizer\nattributes: {attributes}\ninputs: [[A, b]]", *CPU)
     assert (result.code, result.run()["status"]) == (3, "declined")
     assert "locale" in result.prose
 

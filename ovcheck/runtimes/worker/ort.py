@@ -12,7 +12,7 @@ from .openvino_config import bridge_options, lacks_load_config, old_bridge_optio
 from .ort_custom_ops import CustomOps
 from .ort_session import OrtSession
 from .packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, installed, without_plugins
-from .refusal_words import says_unsupported
+from .refusal_words import MISSING_LOCALE, says_unsupported
 from .session_settings import OPTIMIZER_LEVELS, SessionSettings
 
 CPU = "CPUExecutionProvider"
@@ -25,7 +25,7 @@ REFUSALS = {
     "No Op registered for": Refusal.UNKNOWN_OPERATOR,
     "is under development": Refusal.OPSET,
     "Unsupported model IR version": Refusal.IR_VERSION,
-    "Failed to construct locale": Refusal.NO_LOCALE,
+    MISSING_LOCALE: Refusal.NO_LOCALE,
 }
 # What a provider with memory of its own says when neither it nor the CPU provider has a kernel.
 _UNASSIGNED = re.compile(r"Provider type for \w+ node with name .* is not set")
