@@ -52,8 +52,11 @@ def as_declared(
         case "map_type":
             return _as_map(values, kind, place)
     tensor = as_tensor(values, place)
+    dtype = numpy_type(kind.tensor_type.elem_type)
+    if dtypes.is_string(tensor.dtype):  # text in place of numbers is a greater mistake than its shape
+        tensor = convert(tensor, dtype, place)
     fit(tensor.shape)
-    return convert(tensor, numpy_type(kind.tensor_type.elem_type), place)
+    return convert(tensor, dtype, place)
 
 
 def _as_map(values: Any, kind: onnx.TypeProto, place: SourceLocation) -> dict[Any, Any]:

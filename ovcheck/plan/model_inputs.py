@@ -68,8 +68,10 @@ class ModelInputs:
         """Raises InputError unless the shape fits the input, and binds the dimensions that have names."""
         port = tensor_port(self.ports[name])
         check_fit(port, shape, place)
+        # Optimum gives a merged decoder an empty cache for the branch that does not run.
+        is_unused = 0 in shape and not any(name in node.inputs for node in self.graph.nodes)
         for wanted, size in zip(declared_shape(port) or (), shape, strict=False):
-            if isinstance(wanted, str) and wanted != "?":
+            if isinstance(wanted, str) and wanted != "?" and (size or not is_unused):
                 self.bind(wanted, size, f"'{name}'", place)
 
     def bind(self, dimension: str, size: int, source: str, place: SourceLocation) -> None:

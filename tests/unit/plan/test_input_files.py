@@ -17,6 +17,7 @@ from ovcheck.numerics import containers
 from ovcheck.plan.given_inputs import GivenInputs
 from ovcheck.plan.model_inputs import input_sets
 
+HEADER = '<ir_version: 9, opset_import: ["": 18]>'
 WORDS = np.array(["één", "two words", ""])
 ROW = np.float32([1, 2])
 
@@ -28,7 +29,7 @@ def folder(tmp_path, monkeypatch):
 
 def read(declared, *files, arrays=()):
     """The value of x in each set."""
-    text = f'<ir_version: 9, opset_import: ["": 18]> g ({declared} x) => ({declared} y) {{ y = Identity(x) }}'
+    text = f"{HEADER} g ({declared} x) => ({declared} y) {{ y = Identity(x) }}"
     sets = input_sets(Graph(onnx.parser.parse_model(text)), GivenInputs(files, arrays))
     return [containers.unwrap(inputs.tensors["x"]) for inputs in sets]
 
@@ -120,3 +121,16 @@ def test_a_tensor_in_a_sequence_may_not_point_to_another_file():
     Path("x.pb").write_bytes(proto.SerializeToString())
     with pytest.raises(InputError, match="points to external data"):
         read("seq(float[2])", "x.pb")
+
+
+def test_an_empty_input_may_break_a_named_size_only_if_a_branch_alone_reads_it():
+    def sizes(body):
+        text = f"{HEADER} g (bool c, float[n] x, float[n] past) => (float[] y) {body}"
+        given = GivenInputs(arrays=[{"c": False, "x": ROW, "past": ROW[:0]}])
+        return input_sets(Graph(onnx.parser.parse_model(text)), given)[0].sizes
+
+    branches = """{ y = If(c) <then_branch = a () => (float[] p) { p = Neg(past) },
+        else_branch = b () => (float[] q) { q = Neg(x) }> }"""
+    assert sizes(branches) == {"n": 2}
+    with pytest.raises(InputError, match="cannot be both 2"):
+        sizes("{ y = Concat<axis=0>(x, past) }")
