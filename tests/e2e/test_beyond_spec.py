@@ -1,9 +1,12 @@
 """Models that break the spec, and that ONNX Runtime runs all the same."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from onnx import helper, numpy_helper
 
 CPU = ("--provider", "cpu")
 STFT = """(float[2,32] audio) => (float[2,?,?,2] y) <int64 step = {4}, int64 length = {8}> {
@@ -26,10 +29,11 @@ def test_a_rank_2_stft_is_judged_and_named(ovcheck):
     assert "in the node 'spectrum', STFT's signal needs rank 3" in result.prose
 
 
-def test_a_wrong_rank_2_stft_is_found(ovcheck, plant_in):
+def test_a_wrong_rank_2_stft_is_found_and_its_saved_case_runs(ovcheck, plant_in):
     plant_in("cpu", "if x.ndim == 2 and y.ndim == 4 and x.shape[1] == 32: y = y * np.float32(1.01)")
-    result = ovcheck("model", save(STFT), *CPU)
+    result = ovcheck("model", save(STFT), *CPU, "--save-cases", "saved")
     assert result.findings()[0]["nodes"] == ["spectrum"]
+    assert ovcheck("run", "saved", *CPU).code == 1
 
 
 def test_a_case_may_not_have_a_rank_2_stft(run_case):
@@ -96,3 +100,24 @@ def test_an_operator_outside_its_opsets_is_judged(ovcheck, opset, node):
     text = f"(float[1,4,2] x) => (float[1,4,2] y) <float[2] w = {{1, 2}}> {{ y = {node} }}"
     result = ovcheck("model", save(text, opset), *CPU)
     assert (result.code, result.run().get("unchecked", 0)) == (0, 0)
+
+
+def test_an_early_layer_normalization_gives_its_scales_type(ovcheck):
+    text = "(float16[3,2] x) => (float[3,2] y) <float[2] w = {1, 2}> { y = LayerNormalization(x, w) }"
+    result = ovcheck("model", save(text, opset=12), *CPU)
+    assert (result.code, result.run().get("unchecked", 0)) == (0, 0)
+
+
+def test_a_repro_hides_where_a_sparse_weights_values_stand(ovcheck, plant_in):
+    plant_in("cpu", opening="assert not (b'Sin' in model and b'Add' in model), 'not together'")
+    model = onnx.load(save("(float[24] a) => (float[24] y) { t = Sin(a)  y = Add(t, w) }"))
+    values, indices = (
+        numpy_helper.from_array(np.float32([5, 7]), "w"),
+        numpy_helper.from_array(np.int64([3, 17])),
+    )
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [24]))
+    onnx.save(model, "m.onnx")
+    assert ovcheck("model", "m.onnx", *CPU, "--repro", "repro").code == 1
+    (shared,) = onnx.load(next(Path("repro").glob("*/model.onnx"))).graph.sparse_initializer
+    assert numpy_helper.to_array(shared.indices).tolist() == [0, 12]
+    assert ovcheck("run", next(Path("repro").glob("*/*.yaml")), *CPU).code == 1
