@@ -26,6 +26,8 @@ TRACT_LACKS = re.compile(
 )
 # OpenCV's, for a model that its parser leaves out, and for a check that lists the dtypes which a layer takes.
 OPENCV_LACKS = re.compile(r"cannot be loaded by the DNN engine|== CV_\w+|only .* supported")
+# ONNX Runtime says this as it loads a StringNormalizer, or for a case-sensitive one only in a call.
+MISSING_LOCALE = "Failed to construct locale"
 
 
 def says_unsupported(message: str) -> bool:
