@@ -143,7 +143,8 @@ def test_control_flow_and_sequences_are_judged(ovcheck):
 
 def test_a_nan_of_the_models_own_blames_no_provider(ovcheck):
     model = save_text("g (float[8] x) => (float[8] y) { t = Neg(x) [root] r = Sqrt(t) y = Add(r, x) }")
-    result = ovcheck("model", model)
+    np.save("x.npy", np.linspace(-2, 2, 8, dtype=np.float32))
+    result = ovcheck("model", model, "--input", "x.npy")
     assert result.code == 0
     assert "NaN or infinity in y, starting at the node root (Sqrt)" in result.prose
 
