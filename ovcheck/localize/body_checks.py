@@ -18,6 +18,7 @@ from ovcheck.localize.inner_blame import (
     blame_instead_of_whole,
     drop_nodes,
     faults_of,
+    is_open,
     is_unexplained,
 )
 from ovcheck.localize.reference_values import ReferenceValues
@@ -138,6 +139,7 @@ class BodyChecks(NamedModel):
                 for found in outer.by_target.values():
                     found.notes.append(note)
         self._check_unfolded_ifs(outer)
+        self._check_open_outputs(outer)
 
     def _check_further_turns(self, outer: CheckedGraph, node: Node, seen: Turns) -> None:
         """Checks more turns of a loop for as long as it is wrong, and no node inside can be blamed."""
@@ -215,28 +217,42 @@ class BodyChecks(NamedModel):
                 blame_instead_of_whole(outer.cutter, outer.by_target[target], new)
             for body in suspects:
                 if _blamed_by(outer, body.node):
-                    inside = [
-                        node for node in outer.cutter.nodes if body in self.around.get(node.proto.name, ())
-                    ]
-                    block = outer.cutter.cut(inside).first_block()
-                    assert isinstance(block.subject, Graph)
-                    self._check_as_branch(outer, body, Excerpt(block.subject, block.tensors))
+                    self._check_as_branch(outer, body, self._branch_as_model(outer, body))
+
+    def _check_open_outputs(self, outer: CheckedGraph) -> None:
+        """Looks for faults inside the unfolded Ifs of a whole whose outputs are too open to be judged."""
+        for body in reversed(outer.cutter.unfolding.taken):  # the inner before the outer
+            in_doubt = [found for found in outer.by_target.values() if is_open(found)]
+            if not in_doubt:
+                return
+            faults = self._faults_as_branch(body, self._branch_as_model(outer, body))
+            for found in in_doubt:
+                found.faulty_nodes += [replace(item, affects=None) for item in faults.get(found.target, ())]
+
+    def _branch_as_model(self, outer: CheckedGraph, body: Body) -> Excerpt:
+        inside = [node for node in outer.cutter.nodes if body in self.around.get(node.proto.name, ())]
+        block = outer.cutter.cut(inside).first_block()
+        assert isinstance(block.subject, Graph)
+        return Excerpt(block.subject, block.tensors)
 
     def _check_as_branch(self, outer: CheckedGraph, body: Body, excerpt: Excerpt) -> None:
-        """Looks for nodes of a wrong body that fail only where they are not in the main graph."""
-        if not excerpt.graph.outputs:
-            return
-        faults = self._faults_in(excerpt, BranchCutter)
+        """Moves the blame for a wrong body to nodes that fail only where they are not in the main graph."""
+        faults = self._faults_as_branch(body, excerpt)
+        for found in _blamed_by(outer, body.node):
+            blame_inside(found, body.node, faults.get(found.target, ()), strict=self._strict)
+
+    def _faults_as_branch(self, body: Body, excerpt: Excerpt) -> dict[Target, list[FaultyNodes]]:
+        """The nodes of a body that each target gets wrong only when they are the branch of an If."""
+        faults = self._faults_in(excerpt, BranchCutter) if excerpt.graph.outputs else {}
         if not any(faults.values()):
-            return
+            return {}
         # Where a branch that only passes values on is wrong too, any node would seem so.
         idle_faults = self._faults_in(passing_on(excerpt), BranchCutter)
-        for found in _blamed_by(outer, body.node):
-            if not idle_faults.get(found.target):
-                inside = [
-                    item for item in faults[found.target] if item.together and self._lies_in(item, body)
-                ]
-                blame_inside(found, body.node, inside, strict=self._strict)
+        return {
+            target: [item for item in found if item.together and self._lies_in(item, body)]
+            for target, found in faults.items()
+            if not idle_faults.get(target)
+        }
 
     def _faults_in(
         self, excerpt: Excerpt, cutter_type: type[SubgraphCutter] = SubgraphCutter

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings
 from ovcheck.plan.subgraphs import SubgraphCutter
-from ovcheck.results.remarks import Note, Remark
+from ovcheck.results.remarks import Note, Reason, Remark
 
 
 def _names(faulty: FaultyNodes) -> list[str]:
@@ -68,6 +68,12 @@ def is_unexplained(found: TargetFindings) -> bool:
     explained = {name for faulty in found.faulty_nodes for name in faulty.affects or ()}
     results = [result for result in (found.whole, found.default) if result and result.fails]
     return any(not explained or not explained.issuperset(result.wrong) for result in results)
+
+
+def is_open(found: TargetFindings) -> bool:
+    """Whether nothing is blamed, and the whole has no verdict because an output is left open."""
+    reasons = [result.unjudged for result in (found.whole, found.default) if result and result.unjudged]
+    return not found.faulty_nodes and any(reason.code is Reason.OUTPUT_OPEN for reason in reasons)
 
 
 def blame_instead_of_whole(

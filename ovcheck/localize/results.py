@@ -467,6 +467,8 @@ def _as_model_finding(
     together = _why_together(finding, faulty, found.target)
     on_cpu = Remark(Detail.CPU_RAN, faulty.run.nodes_on_cpu) if faulty.run.nodes_on_cpu else None
     place = checks.place(faulty.nodes)
+    if place and len(faulty.nodes) == 1:  # it may need no other node, but only the body around it
+        together = None
     return replace(
         finding,
         probe="",

@@ -100,7 +100,19 @@ def test_nodes_that_fail_only_together_in_a_branch(ovcheck, plant_in_graphs, tex
     assert blamed(result) == [[f"choice/then_branch/{first}_0", "inner"]], result.out + result.err
 
 
-@pytest.mark.parametrize(("text", "inputs"), [(BRANCHES, {"c": True}), (LOOP, {"n": 1})], ids=["If", "Loop"])
+# An infinity is cast to an integer, as in T5. No element of that is used, but it leaves the whole open.
+OPEN = BRANCHES.replace(
+    "t = Mul(e, k)",
+    """z = Sub(x, x) r = Relu(e) big = Concat <axis = 0> (r, z) l = Log(big) i = Cast <to = 7> (l)
+    first = Constant <value_ints = [1]> () j = Gather(i, first) f = Cast <to = 1> (j) t = Add(e, f)""",
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs"),
+    [(BRANCHES, {"c": True}), (LOOP, {"n": 1}), (OPEN, {"c": True})],
+    ids=["If", "Loop", "open"],
+)
 def test_a_node_that_is_wrong_only_in_a_body_is_named(ovcheck, plant_in_graphs, text, inputs):
     def in_bodies(graph, request):
         for node in graph.node:
