@@ -17,6 +17,7 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.constraints.check import fits
 from ovcheck.operators.operator import Convention
+from ovcheck.operators.validity import tolerated
 from ovcheck.plan.points import single_block
 from ovcheck.reference.conventions import body_results, other_readings
 from ovcheck.reference.requantized import is_requantized
@@ -39,6 +40,10 @@ _SILENT_ON_NAN = Convention(
 )
 _SILENT_ON_WRAPPING = Convention(
     "silent-on-wrapping", "the spec is silent on unsigned overflow, so numpy's wrapping is the truth"
+)
+_FORBIDDEN_CALL = Convention(
+    "forbidden-call",
+    "a node breaks the spec in a way that ONNX Runtime lets pass, so a provider may refuse it",
 )
 _LIKE_THE_BODY = Convention(
     "like-the-body", "the spec contradicts itself, as its own function body gives such a result too"
@@ -69,6 +74,8 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
         return Grade(Severity.CONVENTION, _NO_REFERENCE)
     if key.kind is FindingKind.ERROR and failure and says_unsupported(failure.message):
         return Grade(Severity.UNSUPPORTED)
+    if key.kind is FindingKind.ERROR and any(map(tolerated, block.subject.nodes)):
+        return Grade(Severity.CONVENTION, _FORBIDDEN_CALL)
     found = _grade_by_inputs(outcome, key)
     if found.severity is not Severity.CONVENTION and (
         convention := _excusing_convention(outcome, key, found)
