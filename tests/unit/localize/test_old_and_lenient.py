@@ -116,3 +116,19 @@ def test_other_bins_are_only_a_convention(check, plant_in):
     body = "<float[1,5] r = {0, 0, 0, 4, 5}> { y = MaxRoiPool <pooled_shape = [2, 2]> (image, r) }"
     result = check(13, "float[1,3,6,5] image", body)
     assert [finding["severity"] for finding in result.findings()] == ["convention"]
+
+
+@pytest.fixture
+def refusing_cpu(plant_in):
+    plant_in("cpu", before="assert 'grid' not in feeds, 'the image must have rank 4'")
+
+
+def test_a_provider_that_refuses_what_the_spec_forbids_has_declined(check, refusing_cpu):
+    result = check(*LENIENT["volume"])
+    assert (result.findings(), result.run(case="net")["status"]) == ([], "declined")
+
+
+def test_its_refusal_of_more_nodes_is_only_a_convention(check, refusing_cpu):
+    opset, inputs, _ = LENIENT["volume"]
+    result = check(opset, inputs, "{ image = Exp(x) y = GridSample(image, grid) }")
+    assert [finding["severity"] for finding in result.findings()] == ["convention"]
