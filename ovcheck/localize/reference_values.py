@@ -27,6 +27,7 @@ from ovcheck.judge.truth import Truth, largest_finite, undefined_reasons
 from ovcheck.localize.beyond_spec import BeyondSpec
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.registry import operator
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.plan.seeded_values import seeded_floats
@@ -184,7 +185,7 @@ class ReferenceValues:
             outputs = execution.outputs_at(0)
             if outputs is not None:
                 for name, tensor in zip(block.subject.outputs, outputs, strict=True):
-                    self.cutter.values.put(name, tensor)
+                    self.cutter.values.put(name, _without_invalid_casts(node, tensor))
                 self.unjudged[node] = Remark(Reason.FED_BY_PROVIDER, self.unjudged[node], runner.target.label)
                 return True
             message = _error_message(execution)
@@ -264,6 +265,17 @@ class ReferenceValues:
             if is_real and not _is_finite(containers.elements(self.cutter.values[name])):
                 return name
         return None
+
+
+def _without_invalid_casts(node: Node, tensor: Array) -> Array:
+    """A provider's result, with 0 for the extreme integers that hardware gives for an undefined cast.
+
+    Another provider gives other values there, so its later nodes must not be held to these.
+    """
+    if not operator(node.op).numerics.casts or tensor.dtype not in (np.int32, np.int64, np.uint32, np.uint64):
+        return tensor
+    info = np.iinfo(tensor.dtype)
+    return np.where((tensor == info.min) | (tensor == info.max), np.zeros_like(tensor), tensor)
 
 
 def _error_message(execution: Execution) -> str | None:

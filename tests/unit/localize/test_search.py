@@ -302,3 +302,15 @@ def test_a_faulty_node_that_the_whole_runs_without_is_not_called_harmless(ovchec
     (finding,) = ovcheck("model", overflowing(4, 6).save("net.onnx")).findings()
     assert finding.get("affects") is None
     assert "is not known" in finding["message"]
+
+
+def test_no_provider_is_held_to_what_another_gives_for_an_undefined_cast(ovcheck):
+    """As in T5 on one token, whose position bucket casts the logarithm of 0, and never uses it."""
+    model = save_text(
+        """g (float[1] x, float[4] z) => (float[4] y) <int64[1] k = {16}, int64[1] one = {1}> {
+            l = Log(x) i = Cast <to = 7> (l) large = Add(i, k) n = Cast <to = 7> (x) small = Less(n, k)
+            bucket = Where(small, one, large) f = Cast <to = 1> (bucket) y = Mul(z, f) }"""
+    )
+    np.savez("in.npz", x=[0], z=[1, 2, 3, 4])
+    result = ovcheck("model", model, "--input", "in.npz")
+    assert (result.code, blamed(result)) == (0, []), result.out + result.err
