@@ -20,7 +20,7 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import NotInSchema, Signature
-from ovcheck.operators.validity import validate_types
+from ovcheck.operators.validity import tolerated, validate_types
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
 from ovcheck.reference.walk import Walk
@@ -51,7 +51,7 @@ def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
         if name and _is_scalar(node.op, node.opset, position) and values[name].ndim:
             raise Unfit
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
-    if not all(map(_is_fit, truths.values())):
+    if tolerated(node) or not all(map(_is_fit, truths.values())):
         raise Unfit
     return truths
 

@@ -19,7 +19,7 @@ from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.plan.points import Block
 from ovcheck.plan.subgraphs import SubgraphCutter
-from ovcheck.reference.breaches import breaches, rests_on_seeded_values, wrong_declarations
+from ovcheck.reference.breaches import breaches, rests_on_seeded_values, tolerated_calls, wrong_declarations
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
@@ -85,6 +85,8 @@ def require_validity(cutter: SubgraphCutter, runner: Runner) -> None:
     """Raises InputError if the model breaks the spec, and the CPU provider does not load it for that."""
     block = cutter.whole.first_block()
     refusal = _refusal_by_onnx(block)
+    if call := next(tolerated_calls(cutter.graph), None):
+        refusal = f"{call}."
     if not refusal and not cutter.graph.breaches:
         return
     with _cpu_provider([runner]) as cpu:

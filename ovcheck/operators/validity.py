@@ -109,7 +109,7 @@ def _check_output_sizes(check: Check, shapes: Shapes) -> None:
 
 
 def _check_enumerations(check: Check) -> None:
-    """Refuses a flag that is not 0 or 1, and a choice that this opset lacks."""
+    """Refuses a flag that is not 0 or 1, and an unknown choice. It tolerates that of a later opset."""
     attributes = check.call.node.attributes
     for name in sorted(FLAGS & attributes.keys()):
         check.one_of(name, 0, 1)
@@ -119,7 +119,9 @@ def _check_enumerations(check: Check) -> None:
         if value not in choices:
             check.that(False, name, f"cannot be '{value}'. {suggest(value, choices)}")
         elif (first := _first_opset(check.op, name, value)) > check.opset:
-            check.that(False, name, f"cannot be '{value}' at opset {check.opset}. Use opset {first} or later")
+            too_early = f"cannot be '{value}' at opset {check.opset}. Use opset {first} or later"
+            with check.tolerating():  # ONNX Runtime's kernels mostly serve all opsets
+                check.that(False, name, too_early)
 
 
 @cache

@@ -36,7 +36,7 @@ def probed_dtypes(op: str, allowed: Sequence[DType]) -> list[DType]:
 
 def check_points(points: Points) -> None:
     """Raises Invalid or one of INVALID_MODEL unless the first point is a valid call."""
-    validate(point_call(_node(points), points.first_block().stacks), types=True)
+    validate(point_call(_node(points), points.first_block().stacks), types=True, strict=True)
     points.first_block().infer_shapes()
 
 

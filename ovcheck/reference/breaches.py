@@ -19,21 +19,22 @@ def breaches(trace: Trace, refused: Mapping[Node, str] = {}, made_up: Container[
     """
     found = [
         *(in_node(node.proto, why) for node, why in refused.items()),
-        *_tolerated_calls(trace.graph),
+        *tolerated_calls(trace.graph),
         *trace.graph.breaches,
         *wrong_declarations(trace, made_up).values(),
     ]
     return list(dict.fromkeys(found))
 
 
-def _tolerated_calls(graph: Graph) -> Iterator[str]:
+def tolerated_calls(graph: Graph) -> Iterator[str]:
+    """A sentence on each node that the reference computed although the spec forbids it."""
     for node in graph.nodes:
         if violation := tolerated(node):
             yield in_node(node.proto, violation.message)
         if node.op == "Loop" and any(map(declared_shape, bodies(node)["body"].model.graph.input[:1])):
             yield in_node(node.proto, "the body's iteration number must be a scalar")
         for body in bodies(node).values():
-            yield from _tolerated_calls(body)
+            yield from tolerated_calls(body)
 
 
 def wrong_declarations(trace: Trace, made_up: Container[str]) -> dict[str, str]:

@@ -11,9 +11,8 @@ from onnx import helper, numpy_helper
 CPU = ("--provider", "cpu")
 STFT = """(float[2,32] audio) => (float[2,?,?,2] y) <int64 step = {4}, int64 length = {8}> {
     s = Tanh(audio)  [spectrum] z = STFT(s, step, "", length)  y = Mul(z, z) }"""
-# Pad has this mode only from opset 19.
-EARLY_WRAP = """(float[4] x) => (float[6] y) <int64[2] pads = {1, 1}> {
-    a = Sin(x)  b = Neg(a)  [odd] c = Pad<mode="wrap">(b, pads)  d = Exp(c)  y = Sqrt(d) }"""
+AXIS_TWICE = """(float[3,4] x) => (float[1,4] y) <int64[2] axes = {0, 0}> {
+    a = Sin(x)  b = Neg(a)  [odd] c = ReduceSum(b, axes)  d = Exp(c)  y = Sqrt(d) }"""
 STALE = """(float[n] x) => (float[n] y) <float[7] t> {
     [first] t = Exp(x)  s = Shape(t)  c = Cast<to=1>(s)  y = Add(t, c) }"""
 
@@ -48,16 +47,16 @@ def test_a_provider_that_alone_refuses_such_a_model_is_at_fault(ovcheck, plant_i
 
 
 def test_a_node_that_only_the_runtime_takes_is_unjudged_and_the_rest_is_judged(ovcheck):
-    result = ovcheck("model", save(EARLY_WRAP), *CPU)
+    result = ovcheck("model", save(AXIS_TWICE), *CPU)
     assert (result.code, "4 of 5 nodes judged alone" in result.prose) == (0, True)
-    assert "breaks the ONNX spec, so a runtime may refuse it: in the node 'odd', Pad's" in result.prose
+    assert "breaks the ONNX spec, so a runtime may refuse it: in the node 'odd', ReduceSum's" in result.prose
 
 
 def test_a_comparison_goes_past_such_a_node(ovcheck):
-    original = save(EARLY_WRAP)
+    original = save(AXIS_TWICE)
     result = ovcheck("compare", original, "--as", "float16")
-    assert (result.code, "in the node 'odd', Pad's" in result.prose) == (0, True)
-    other = save(EARLY_WRAP.replace("1, 1", "2, 0"), name="other.onnx")
+    assert (result.code, "in the node 'odd', ReduceSum's" in result.prose) == (0, True)
+    other = save(AXIS_TWICE.replace("ReduceSum(b", "ReduceSum(a"), name="other.onnx")
     assert ovcheck("compare", original, other).code == 1
 
 
@@ -121,3 +120,14 @@ def test_a_repro_hides_where_a_sparse_weights_values_stand(ovcheck, plant_in):
     (shared,) = onnx.load(next(Path("repro").glob("*/model.onnx"))).graph.sparse_initializer
     assert numpy_helper.to_array(shared.indices).tolist() == [0, 12]
     assert ovcheck("run", next(Path("repro").glob("*/*.yaml")), *CPU).code == 1
+
+
+def test_a_later_opsets_choice_is_judged_if_the_runtime_takes_it(ovcheck):
+    wrap = '(float[4] x) => (float[6] y) <int64[2] p = {1, 1}> { y = Pad<mode="wrap">(x, p) }'
+    result = ovcheck("model", save(wrap), *CPU)
+    assert (result.code, result.run().get("unchecked", 0)) == (0, 0)
+    sample = (
+        '(float[1,1,2,2] x, float[1,2,2,2] g) => (float[1,1,2,2] y) { y = GridSample<mode="cubic">(x, g) }'
+    )
+    result = ovcheck("model", save(sample), *CPU)
+    assert (result.code, "and is cubic" in result.err) == (2, True)
