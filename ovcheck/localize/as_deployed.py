@@ -12,6 +12,7 @@ from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
 from ovcheck.localize.beyond_spec import require_validity
 from ovcheck.localize.confirmer import Confirmer
+from ovcheck.localize.far_outputs import Rounding
 from ovcheck.localize.other_size_check import OtherSizeCheck
 from ovcheck.localize.search import Search
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
@@ -35,7 +36,7 @@ class DeployedCheck:
     members: Sequence[Node]  # the nodes of `judged`
     confirmer: Confirmer
     first: WholeFirst  # has the model's own calls
-    rounding: dict[str, float] = field(default_factory=dict)  # for each target's Search
+    rounding: Rounding = field(default_factory=Rounding)  # for each target's Search
 
     def run(self, runner: Runner, found: TargetFindings, search: Search | None) -> None:
         """Runs and judges the model, and adds to `found` what is wrong and whom to blame.
@@ -100,7 +101,7 @@ class DeployedCheck:
             return
         if search:
             search.run_in_default_session(result, default_calls(runner.target))
-            if search.left_to_cpu or _is_explained(found, result):
+            if search.taken_out.left_to_cpu or _is_explained(found, result):
                 return
         points = self.judged.points if self.judged and not result.failure else self.cutter.whole
         self._blame_whole(runner, found, points)

@@ -1,97 +1,94 @@
-"""Names the faulty nodes behind outputs that are far from the reference, with no noise trial of the whole."""
+"""Names the nodes behind outputs that are far from the reference, with no noise trial of the whole."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from ovcheck.engine.shrink import shrink_list
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
-from ovcheck.ir.wiring import outputs_of
 from ovcheck.localize.jumps import Jump, JumpSearch, results_by_name
-from ovcheck.localize.nearness import CLOSE, furthest
-from ovcheck.localize.own_inputs import Judged, judge_on_own_inputs
+from ovcheck.localize.lookalikes import with_neighbours
+from ovcheck.localize.nearness import CLOSE, FAR, furthest
+from ovcheck.localize.own_inputs import judge_on_own_inputs
+from ovcheck.localize.reducer import Reducer
 from ovcheck.localize.target_findings import FaultyNodes
-from ovcheck.plan.subgraphs import SubgraphCutter
 
 _ALIKE = 4  # a stretch that is cut out repeats its jump if it comes within this factor of that distance
 # A stretch may shrink to nodes that only lose digits, as a mean near zero does. It is tried again without
 # them, up to this many times.
 _SHRINKINGS = 3
-_MOST_AROUND = 48  # nodes; about those of an attention, the largest pattern that runtimes fuse
+
+Found = FaultyNodes | list[Node]  # a fault, or else the nodes whose rounding explains the jump, if any
 
 
 @dataclass
 class JumpFaults:
-    """Follows the jumps in `nodes` until the judge finds one of them wrong."""
+    """Follows the jumps in `nodes` until the judge finds one wrong, or a large one right."""
 
-    cutter: SubgraphCutter
     nodes: Sequence[Node]
     trial: Trial  # in the kind of session that is searched
-    confirm_cut_out: Callable[[Sequence[Node]], FaultyNodes | None]
-    confirm_in_whole: Callable[[Sequence[Node], Jump, Judged], FaultyNodes | None]
+    reducer: Reducer
 
-    def first(self, distance: float) -> FaultyNodes | None:
-        """One fault, if there is any. `distance` is that of the nodes' furthest output."""
-        search = JumpSearch(self.cutter, self.nodes, self.trial, distance)
+    def __post_init__(self) -> None:
+        self._cutter = self.reducer.cutter
+
+    def first(self, distance: float) -> Found:
+        """One fault, or the sensitive nodes at one jump. `distance` is that of the nodes' furthest output."""
+        search = JumpSearch(self._cutter, self.nodes, self.trial, distance)
         for jump in search.first_jumps():
-            if faulty := self._follow(search, jump):
-                return faulty
-        return None
+            found = self._follow(search, jump)
+            if isinstance(found, FaultyNodes) or (found and min(distance, jump.distance) >= FAR):
+                return found
+        return []
 
-    def _follow(self, search: JumpSearch, jump: Jump) -> FaultyNodes | None:
+    def _follow(self, search: JumpSearch, jump: Jump) -> Found:
         """Narrows the jump until its nodes show it when cut out, which is far quicker to run."""
         while len(jump.nodes) > 1:
-            least = _least_distance(jump)
-            if self._is_far(jump.nodes, least=least):
-                return self._shrunk_fault(jump.nodes, least)
+            if self._is_far(jump.nodes, least=_least_distance(jump)):
+                return self._shrunk(jump.nodes, _least_distance(jump))
             narrower = search.narrowed(jump.nodes)
             if narrower is None:
                 jump = search.smallest(jump)
                 break
             jump = narrower
-        judged = judge_on_own_inputs(self.cutter, jump.nodes, jump.got, strict=self.trial.strict)
-        if judged is None or not judged.outcome.mismatches:
-            return None
+        judged = judge_on_own_inputs(self._cutter, jump.nodes, jump.got, strict=self.trial.strict)
+        if judged is None:
+            return []
+        if not judged.outcome.mismatches:
+            return jump.nodes
         # A pattern may be fused although its inner tensors are asked for, so the jump may be only a part.
-        around = self._with_neighbours(jump.nodes)
-        least = _least_distance(jump)
-        if self._is_far(around, least=least) and (faulty := self._shrunk_fault(around, least)):
-            return faulty
-        return self.confirm_cut_out(jump.nodes) or self.confirm_in_whole(self.nodes, jump, judged)
+        around = with_neighbours(self._cutter.wiring, jump.nodes, self.nodes)
+        if self._is_far(around, least=_least_distance(jump)):
+            found = self._shrunk(around, _least_distance(jump))
+            if isinstance(found, FaultyNodes):
+                return found
+        faulty = self.reducer.confirmed_if_wrong(jump.nodes)
+        return faulty or self.reducer.confirmer.in_whole(self.trial, self.nodes, jump, judged) or []
 
-    def _with_neighbours(self, nodes: Sequence[Node]) -> list[Node]:
-        """The nodes with their makers and readers, and theirs in turn, as long as they are few."""
-        wiring = self.cutter.wiring
-        found = set(nodes)
-        while True:
-            makers = [wiring.maker.get(name) for node in found for name in wiring.operands[node]]
-            readers = [reader for name in outputs_of(list(found)) for reader in wiring.readers.get(name, ())]
-            wider = found | set(self.nodes).intersection([*makers, *readers])
-            if wider == found or len(wider) > _MOST_AROUND:
-                return wiring.in_order(found)
-            found = wider
-
-    def _shrunk_fault(self, nodes: Sequence[Node], least: float) -> FaultyNodes | None:
+    def _shrunk(self, nodes: Sequence[Node], least: float) -> Found:
+        """A fault among nodes that are far off when cut out, or else the node whose rounding begins that."""
         is_far = partial(self._is_far, least=least)
+        sensitive = []
         for _ in range(_SHRINKINGS):
             kept = shrink_list(nodes, is_far)
-            if faulty := self.confirm_cut_out(kept):
+            if faulty := self.reducer.confirmed_if_wrong(kept):
                 return faulty
-            nodes = [node for node in nodes if node not in kept]
+            sensitive.append(kept[0])
+            nodes = [node for node in nodes if node is not kept[0]]
             if not nodes or not is_far(nodes):
                 break
-        return None
+        return sensitive
 
     def _is_far(self, nodes: Sequence[Node], *, least: float) -> bool:
         """Whether the nodes, cut out and fed the reference's values, end further off than `least`."""
-        block = self.cutter.cut(nodes).first_block()
+        block = self._cutter.cut(nodes).first_block()
         if not block.subject.outputs:
             return False
         got = results_by_name(self.trial.run(block), block.subject.outputs)
-        return got is not None and furthest(self.cutter, got) > least
+        return got is not None and furthest(self._cutter, got) > least
 
 
 def _least_distance(jump: Jump) -> float:
-    """The distance from which nodes that are cut out count as repeating the jump."""
-    return max(CLOSE, jump.distance / _ALIKE)
+    """The distance from which nodes that are cut out count as repeating the jump. It is finite."""
+    return max(CLOSE, min(jump.distance, 1) / _ALIKE)

@@ -1,10 +1,24 @@
-"""Finds where else a model has the same few nodes, wired in the same way."""
+"""Finds other places to try for a few nodes: those around them, and those that are wired in the same way."""
 
 from collections.abc import Iterator, Sequence
 
 from ovcheck.ir.node import Node
-from ovcheck.ir.wiring import Wiring
+from ovcheck.ir.wiring import Wiring, outputs_of
 from ovcheck.plan.subgraphs import SubgraphCutter
+
+_MOST_AROUND = 48  # nodes; about those of an attention, the largest pattern that runtimes fuse
+
+
+def with_neighbours(wiring: Wiring, nodes: Sequence[Node], among: Sequence[Node]) -> list[Node]:
+    """The nodes with their makers and readers, and theirs in turn, as long as they are few."""
+    found = set(nodes)
+    while True:
+        makers = [wiring.maker.get(name) for node in found for name in wiring.operands[node]]
+        readers = [reader for name in outputs_of(list(found)) for reader in wiring.readers.get(name, ())]
+        wider = found | set(among).intersection([*makers, *readers])
+        if wider == found or len(wider) > _MOST_AROUND:
+            return wiring.in_order(found)
+        found = wider
 
 
 def lookalikes(

@@ -14,19 +14,20 @@ from ovcheck.reference.trace import Trace
 
 # 32 times float32's epsilon. Rounding keeps a well-behaved network within a few epsilons of the reference.
 CLOSE = 2.0**-18
+FAR = 2.0**-10  # 0.1%; where rounding alone leads so far, it would hide a fault of that size
 _FULL_WIDTH = 4  # bytes
 
 
 def distances(trace: Trace, got: Mapping[str, Array]) -> dict[str, float]:
     """The relative L2 error of each tensor. It is infinite where that cannot be measured."""
-    return {name: _distance(trace.values[name], tensor) for name, tensor in got.items()}
+    return {name: distance_between(trace.values[name], tensor) for name, tensor in got.items()}
 
 
 def furthest(trace: Trace, got: Mapping[str, Array]) -> float:
     return max(distances(trace, got).values(), default=0.0)
 
 
-def _distance(right: Array, got: Array) -> float:
+def distance_between(right: Array, got: Array) -> float:
     if identical(right, got):
         return 0.0
     if containers.outline_of(right) != containers.outline_of(got):

@@ -26,6 +26,7 @@ from ovcheck.localize.results import model_report
 from ovcheck.localize.search import Search
 from ovcheck.localize.step_by_step import StepByStep
 from ovcheck.localize.subgraph_check import SubgraphCheck
+from ovcheck.localize.taken_out import TakenOut
 from ovcheck.localize.target_findings import FaultyNodes, TargetFindings, handed_over
 from ovcheck.localize.whole_first import WholeFirst
 from ovcheck.numerics.threads import on_threads
@@ -262,16 +263,9 @@ class Localizer:
         search = None
         if whole := deployed.judged:
             nodes = deployed.members
+            taken_out = TakenOut(nodes, found.faulty_nodes, tell=partial(self._tell_fault, runner.target))
             search = Search(
-                deployed.cutter,
-                whole,
-                nodes,
-                runner,
-                deployed.confirmer,
-                found.faulty_nodes,
-                found.notes,
-                deployed.rounding,
-                tell=partial(self._tell_fault, runner.target),
+                deployed.cutter, whole, runner, deployed.confirmer, taken_out, found.notes, deployed.rounding
             )
             result = search.run(wrong_on_cpu, early=partial(found.set_whole, nodes))
             if result.execution.hangs:

@@ -11,6 +11,7 @@ from ovcheck.engine.expected import ExpectedBlock, expected_on_demand
 from ovcheck.engine.judge_block import Effort, JudgedBlock, identical, judge_outputs
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.judge.truth import Truth, exactly, stack_truths
 from ovcheck.localize.last_nodes import LastNodes
@@ -45,6 +46,7 @@ class SubgraphResult:
     unstable: Sequence[str] = ()  # outputs with a NaN or an infinity that rounding alone can explain
     allowance: float = 0.0  # the largest, as a share of its output
     step_by_step: bool = False  # it passed because each node is right on the provider's own inputs
+    sensitive: Sequence[Node] = ()  # it passed once the reference carried on from these nodes' own results
 
     @property
     def fails(self) -> bool:
@@ -150,19 +152,31 @@ class SubgraphCheck:
         outputs = execution.outputs_at(0)
         if outputs is None:
             return SubgraphResult(execution, failure=execution.failure)
-        # Most calls give the very outputs that have passed before.
-        for passed in self._passed:
-            if all(map(identical, outputs, passed.execution.outputs_at(0) or ())):
-                return replace(passed, execution=execution)
+        if passed := self._earlier_pass(outputs):
+            return replace(passed, execution=execution)
         got = dict(zip(self.block.subject.outputs, outputs, strict=True))
         allowance = self._quick_allowance(got)
         if allowance is None:
             result = self._judge_with_noise(runner, execution, got, effort)
         else:
             result = SubgraphResult(execution, allowance=allowance)
-        if not result.fails and not result.unjudged:
-            self._passed = [result, *self._passed][:_MOST_REMEMBERED]
+        return result if result.fails or result.unjudged else self.keep_pass(result)
+
+    def keep_pass(self, result: SubgraphResult) -> SubgraphResult:
+        """Remembers a result that passed, as most later calls give the very same outputs, and returns it."""
+        self._passed = [result, *self._passed][:_MOST_REMEMBERED]
         return result
+
+    def has_passed(self, execution: Execution) -> bool:
+        """Whether the very outputs of the execution's first call have passed before."""
+        outputs = execution.outputs_at(0)
+        return outputs is not None and self._earlier_pass(outputs) is not None
+
+    def _earlier_pass(self, outputs: Sequence[Array]) -> SubgraphResult | None:
+        for passed in self._passed:
+            if all(map(identical, outputs, passed.execution.outputs_at(0) or ())):
+                return passed
+        return None
 
     def _judge_with_noise(
         self, runner: Runner, execution: Execution, got: Mapping[str, Array], effort: Effort

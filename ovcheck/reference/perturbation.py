@@ -77,11 +77,14 @@ class NoisyInterpreter(WideInterpreter):
         return node_truths(node, tensors)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
-        """Evaluates the node. A quantized truth gets its tipped ties, so that an output shows them too."""
+        """Evaluates the node. A truth gets its tipped ties and crossed poles, for an output to show."""
         made = super().step(node, scope)
         for name, (value, truth) in made.items():
             if truth and quantizes(node, truth):
                 made[name] = value, replace(truth, value=value.data)
+            elif truth and self._late and operator(node.op).numerics.pole and dtypes.is_float(truth.dtype):
+                crossed = ~np.isfinite(value.data) & np.isfinite(truth.rounded())
+                made[name] = value, replace(truth, value=np.where(crossed, np.inf, truth.value))
         return made
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:

@@ -404,6 +404,8 @@ SENTENCES: Forms = {
     Note.DEFAULT_SESSION: _default_session_sentence,
     Note.DISTANCE: lambda distance: f"in a default session, the outputs are off by {relative(distance)}",
     Note.FAULTY_NODES: lambda names, kind: f"{some_of(names)}: {_FAULTS.get(kind, 'the call fails')}",
+    Note.CARRIED_ON: "the model makes so much of the rounding at {} that the outputs lie far from the "
+    "reference, so the reference carried on from the provider's own results there",
     Note.STEP_BY_STEP: "rounding takes the outputs far from the reference, so each node was also judged "
     "on the inputs that the provider itself gave it",
     Note.SEEDED_INPUTS: "the inputs {} are seeded, and real data may reach other magnitudes: "

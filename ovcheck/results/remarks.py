@@ -82,6 +82,7 @@ class Note(Enum):
     DEFAULT_SESSION = auto()
     DISTANCE = auto()
     FAULTY_NODES = auto()
+    CARRIED_ON = auto()
     STEP_BY_STEP = auto()
     SEEDED_INPUTS = auto()
     ROUND_TRIPS = auto()

@@ -129,7 +129,7 @@ def test_a_wrong_small_element_beside_large_ones_is_found(ovcheck, plant_in_grap
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_jump_in_a_right_network_is_a_finding(ovcheck, monkeypatch, seed):
-    for module in ("search", "jumps", "jump_faults"):  # so that every rounding error is followed
+    for module in ("far_outputs", "jumps", "jump_faults"):  # so that every rounding error is followed
         monkeypatch.setattr(f"ovcheck.localize.{module}.CLOSE", 0.0)
     network = tangled(seed, np.float32, nodes=40, discontinuous=seed % 2)
     result = ovcheck("model", network.save("net.onnx"), *CPU)
@@ -158,3 +158,46 @@ def test_a_fault_of_the_cpu_provider_is_not_laid_on_one_that_hands_it_the_node(o
     onnx.save(onnx.parser.parse_model(text), "m.onnx")
     result = ovcheck("model", "m.onnx")
     assert (len(result.findings(provider="cpu")), result.findings(provider="openvino")) == (1, [])
+
+
+def with_a_phase():
+    """Between its layers, the angle of two differences that are nothing but rounding."""
+    network = deep(layers=2, width=64)
+    source = network.last
+    parts = []
+    for name in ("real", "imaginary"):
+        weights = network.random.normal(size=(64, 64))
+        product = network.add("MatMul", weights, source=source, name=name)
+        network.add("MatMul", weights * (1 + 2**-21), source=source, name=f"{name}_again")
+        parts.append(network.add("Sub", product))
+    network.add("Div", parts[0])
+    network.add("Atan")
+    network.dense(6)
+    network.add("Softmax", name="late")
+    network.dense(3)
+    return network
+
+
+def test_a_model_with_a_sensitive_place_is_judged_from_the_providers_results_there(ovcheck):
+    result = ovcheck("model", with_a_phase().save("net.onnx"), *CPU)
+    assert (result.code, "carried on from the provider's own results" in result.prose) == (0, True), (
+        result.out
+    )
+
+
+def test_a_small_error_after_a_sensitive_place_is_no_pass(ovcheck, plant_in_graphs):
+    nodes = len(with_a_phase().nodes)
+    plant(plant_in_graphs, "late", lambda graph, request: len(graph.node) == nodes)
+    assert ovcheck("model", with_a_phase().save("net.onnx"), *CPU).code != 0
+
+
+def test_a_quotient_at_a_graphs_end_is_not_judged_where_rounding_crosses_its_pole(run_case):
+    network = Network([2000, 64])
+    weights = network.random.normal(size=(64, 16))
+    product = network.add("MatMul", weights)
+    network.add("MatMul", weights * (1 + 2**-21), source="x")
+    network.add("Sub", product)
+    network.add("Reciprocal")
+    network.save("net.onnx")
+    result = run_case("model: net.onnx", *CPU)
+    assert not result.findings(), result.out

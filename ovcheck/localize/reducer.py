@@ -1,0 +1,155 @@
+"""Reduces nodes that fail together to the fewest that still do, in one kind of session."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from msgspec import structs
+
+from ovcheck.engine.judge_block import Effort
+from ovcheck.engine.shrink import shrink_list
+from ovcheck.engine.trial import Trial
+from ovcheck.ir.node import Node
+from ovcheck.localize.confirmer import Confirmer
+from ovcheck.localize.lookalikes import lookalikes, with_neighbours
+from ovcheck.localize.subgraph_check import SubgraphCheck
+from ovcheck.localize.taken_out import MOST_LOOKALIKES, TakenOut
+from ovcheck.localize.target_findings import FaultyNodes
+from ovcheck.plan.points import Points
+from ovcheck.plan.subgraphs import SubgraphCutter
+from ovcheck.plan.variant import Experiment
+from ovcheck.results.errors import error_words
+from ovcheck.results.kinds import FindingKind, SessionKind
+from ovcheck.runtimes.calls import Calls
+from ovcheck.runtimes.client import Failure, Runner
+
+_MOST_NAMED = 16  # nodes; a larger model that cannot be reduced at all is blamed as a whole
+_MANY_NODES = 256  # halving so many takes slow sessions, so the place that an error names is tried first
+
+
+@dataclass(frozen=True)
+class Reducer:
+    cutter: SubgraphCutter
+    runner: Runner
+    confirmer: Confirmer
+    taken_out: TakenOut
+    calls: Calls | None = None  # by default, the isolated session
+    failure: Failure | None = None  # of the whole model's call; a part counts if it fails in that way too
+
+    @property
+    def _failure_kind(self) -> FindingKind | None:
+        return self.failure.kind if self.failure else None
+
+    def _cut(self, nodes: Sequence[Node], outputs: list[str] | None = None) -> Points:
+        """The nodes as a graph. If the whole model did not load, a part that does not load fails too."""
+        return self.cutter.cut(nodes, outputs, must_load=bool(self.failure and self.failure.any_input))
+
+    def _failure_of(self, points: Points) -> Failure | None:
+        """Runs a part, and judges nothing."""
+        return Trial.on(self.runner, self.calls).run(points.first_block()).failure
+
+    def fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, effort: Effort) -> bool:
+        """Whether the nodes together give a wrong result, or fail as the whole model does.
+
+        A crash or an error that the model itself lacks comes from the cutting, and does not count.
+        """
+        points = self._cut(nodes, outputs)
+        if not points.subject.outputs:
+            return False
+        if self.failure:  # a failed call shows without a reference
+            if failure := self._failure_of(points):
+                return failure.kind == self._failure_kind
+            if not self.taken_out.faulty:  # wrong values are sought only once the failure has its nodes
+                return False
+        check = SubgraphCheck(points, self.confirmer.settings.strict)
+        result = check.run(self.runner, self.calls, effort=effort)
+        if result.failure:
+            return result.failure.kind == self._failure_kind
+        return result.fails
+
+    def reduce(self, nodes: Sequence[Node], *, effort: Effort) -> FaultyNodes | None:
+        """The fewest of the nodes that still fail, with their findings. None if that is not confirmed."""
+        kept = self._with_the_same_error(nodes)
+        if kept is None or len(kept) > _MOST_NAMED:
+            kept = shrink_list(kept or nodes, partial(self.fails, effort=effort))
+        kept = self.cutter.with_makers(kept)
+        if len(kept) == len(self.cutter.nodes) and (len(kept) > _MOST_NAMED or self._file_is_at_fault()):
+            return None
+        return self._confirmed(kept)
+
+    def _with_the_same_error(self, nodes: Sequence[Node]) -> list[Node] | None:
+        """The fewest nodes that give the error of them all, and not one that cutting makes. None if none."""
+        if self._failure_kind is not FindingKind.ERROR:
+            return None
+        message = self._error_of(nodes)
+        if message is None:
+            return None
+        words = _words_without_names(message, nodes)
+        if len(nodes) > _MANY_NODES:
+            named = [node for node in nodes if any(name in message for name in _names([node]))]
+            # A name may be the start of another, so the node with the longest is meant.
+            meant = sorted(
+                named, key=lambda node: max(len(name) for name in _names([node]) if name in message)
+            )
+            around = with_neighbours(self.cutter.wiring, meant[-1:], nodes)
+            if around and self._error_words_of(around) == words:
+                nodes = around
+        return shrink_list(nodes, lambda part: self._error_words_of(part) == words)
+
+    def confirmed_if_wrong(self, nodes: Sequence[Node]) -> FaultyNodes | None:
+        """The nodes with their findings, if they are wrong once they are cut out."""
+        if not self.fails(nodes, effort=Effort.UNLESS_FAR_OFF):
+            return None
+        return self._confirmed(self.cutter.with_makers(nodes))
+
+    def _confirmed(self, kept: list[Node]) -> FaultyNodes | None:
+        """The nodes with the findings of the engine's full check, or None if that finds nothing."""
+        run = self.confirmer.cut_out(self.runner, kept, Experiment(self._cut(kept)))
+        if not self.calls:  # what else a part does in a default session says nothing of the model
+            findings = [item for item in run.findings if item.only_in is not SessionKind.DEFAULT]
+            run = structs.replace(run, findings=findings)
+        found = any(finding.output or finding.kind == self._failure_kind for finding in run.findings)
+        return FaultyNodes(kept, run, together=True) if found else None
+
+    def _file_is_at_fault(self) -> bool:
+        """Whether a failing model's nodes run once they are rebuilt into a model of ours.
+
+        If they do, the failure lies in the user's file: in its IR version or in a function.
+        """
+        return self.failure is not None and self._failure_of(self.cutter.cut(self.cutter.nodes)) is None
+
+    def places_with_same_error(self, faulty: FaultyNodes, rest: Sequence[Node]) -> list[list[Node]]:
+        """The other places that look like the faulty nodes, and give the same error.
+
+        One call tries each, where a reduction would take hundreds.
+        """
+        if self._failure_kind is not FindingKind.ERROR:
+            return []
+        words = self._error_words_of(faulty.nodes)
+        if not words:
+            return []
+        places = islice(lookalikes(self.cutter, faulty.nodes, rest), MOST_LOOKALIKES)
+        return [nodes for nodes in places if self._error_words_of(nodes) == words]
+
+    def _error_of(self, nodes: Sequence[Node]) -> str | None:
+        """The message of the error that the nodes give together, if they give one."""
+        points = self._cut(nodes)
+        failure = self._failure_of(points) if points.subject.outputs else None
+        return failure.message if failure and failure.kind is FindingKind.ERROR else None
+
+    def _error_words_of(self, nodes: Sequence[Node]) -> list[str] | None:
+        message = self._error_of(nodes)
+        return None if message is None else _words_without_names(message, nodes)
+
+
+def _names(nodes: Sequence[Node]) -> set[str]:
+    """The names of the nodes and their tensors. One of letters alone is left out, as it may be a word."""
+    names = {name for node in nodes for name in (node.proto.name, *node.inputs, *node.outputs)}
+    return {name for name in names if name and not name.isalpha()}
+
+
+def _words_without_names(message: str, nodes: Sequence[Node]) -> list[str]:
+    for name in sorted(_names(nodes), key=len, reverse=True):
+        message = message.replace(name, " ")
+    return error_words(message)
