@@ -36,6 +36,8 @@ class Rounding:
 
     distances: dict[str, float] = field(default_factory=dict)  # by output
     sensitive: list[Node] = field(default_factory=list)  # later nodes make much of their rounding
+    # The latest allowance of the model without some nodes, by those that are left.
+    checks_of_rest: dict[tuple[Node, ...], SubgraphCheck] = field(default_factory=dict)
 
     def close(self, output: str) -> float:
         """The distance up to which this output is not searched."""
@@ -166,4 +168,8 @@ class FarOutputs:
         outputs = {name: got[name] for name in self.whole.block.subject.outputs if name in got}
         if not outputs:
             return False
-        return bool(SubgraphCheck(self._cutter.cut(rest, list(outputs)), self.whole.strict).wrong(outputs))
+        checks = self.rounding.checks_of_rest
+        if tuple(rest) not in checks:
+            checks.clear()  # each holds its outputs' truths
+            checks[tuple(rest)] = SubgraphCheck(self._cutter.cut(rest, list(outputs)), self.whole.strict)
+        return bool(checks[tuple(rest)].wrong(outputs))

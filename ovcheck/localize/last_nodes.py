@@ -13,12 +13,13 @@ from ovcheck.numerics import Array
 from ovcheck.operators.operator import EXACT, NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.plan.subgraphs import Part, SubgraphCutter
+from ovcheck.reference.graph_tolerance import FIRST_TRIALS
 from ovcheck.reference.signal import NEAR
 from ovcheck.results.kinds import FindingKind
 
-# The shares of the whole's work that the last nodes may take, in the order in which they are tried. With
-# more, a failed try would cost about as much as noise in all the nodes.
-_SHARES = (1 / 32, 1 / 8, 1 / 3)
+# The tries, in order: the share of the whole's work that the last nodes may take, and their noise trials.
+# More trials are cheaper than more nodes. A further try would cost as much as noise in all the nodes.
+_TRIES = ((1 / 32, FIRST_TRIALS), (1 / 32, 16), (1 / 8, FIRST_TRIALS))
 _REACH = 4  # times the largest allowance; further nodes seldom add more, unless a few elements are sensitive
 _FEWEST_NODES = 32  # noise in all the nodes of a smaller model is quick enough
 
@@ -37,12 +38,14 @@ class LastNodes:
         """The allowance, as a share of its output, within which all of `got` lies. None if there is none."""
         if len(self.nodes) < _FEWEST_NODES:
             return None
-        for share in _SHARES:
+        for share, trials in _TRIES:
             if share not in self._by_share:
                 self._by_share[share] = self._expected(share)
             expected = self._by_share[share]
             if expected is None:
                 continue
+            if trials > FIRST_TRIALS:  # the judge runs the first trials by itself, as it needs them
+                expected = expected.after_trials(trials)
             outcome = judge_outputs(expected, got, strict=self.strict, effort=Effort.FIRST_TRIALS)
             allowance = max(outcome.expected.allowances.values(), default=0.0)
             if outcome.expected.has_undefined or allowance > NEAR:

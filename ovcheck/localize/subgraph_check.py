@@ -62,6 +62,7 @@ class SubgraphCheck:
     step_by_step: StepByStep | None = None  # for the whole model, where the allowance says too little
     _passed: list[SubgraphResult] = field(default_factory=list)  # the latest results that passed
     _blocking: dict[str, Blocking | None] = field(default_factory=dict)  # by output
+    _has_all_noise: bool = False  # the allowance of all the nodes is measured, so the last ones save nothing
     _ran_ahead: dict[tuple[Target, Calls | None], Execution] = field(default_factory=dict)
 
     @cached_property
@@ -145,7 +146,9 @@ class SubgraphCheck:
 
     def _quick_allowance(self, outputs: Mapping[str, Array]) -> float | None:
         """The allowance of the last nodes, if the outputs are within it."""
-        return self._last_nodes.allowance_that_passes(outputs) if self._last_nodes else None
+        if self._last_nodes is None or self._has_all_noise:
+            return None
+        return self._last_nodes.allowance_that_passes(outputs)
 
     def _judge(self, runner: Runner, execution: Execution, effort: Effort) -> SubgraphResult:
         """The verdict on one call. Raises NoReference."""
@@ -183,6 +186,7 @@ class SubgraphCheck:
     ) -> SubgraphResult:
         """The verdict by the allowance of all the nodes. Raises NoReference."""
         outcome = judge_outputs(self._expected, got, strict=self.strict, effort=effort)
+        self._has_all_noise = True
         wrong = _worst_kinds(outcome)
         truths = outcome.expected.truths
         unstable = [name for name in got if name not in wrong and _is_unstable(got[name][None], truths[name])]
