@@ -7,6 +7,7 @@ from functools import partial
 from ovcheck.engine.shrink import shrink_list
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import outputs_of
 from ovcheck.localize.jumps import Jump, JumpSearch, results_by_name
 from ovcheck.localize.lookalikes import with_neighbours
 from ovcheck.localize.nearness import CLOSE, FAR, furthest
@@ -45,8 +46,8 @@ class JumpFaults:
     def _follow(self, search: JumpSearch, jump: Jump) -> Found:
         """Narrows the jump until its nodes show it when cut out, which is far quicker to run."""
         while len(jump.nodes) > 1:
-            if self._is_far(jump.nodes, least=_least_distance(jump)):
-                return self._shrunk(jump.nodes, _least_distance(jump))
+            if found := self._shrunk(jump.nodes, _least_distance(jump)):
+                return found
             narrower = search.narrowed(jump.nodes)
             if narrower is None:
                 jump = search.smallest(jump)
@@ -59,33 +60,35 @@ class JumpFaults:
             return jump.nodes
         # A pattern may be fused although its inner tensors are asked for, so the jump may be only a part.
         around = with_neighbours(self._cutter.wiring, jump.nodes, self.nodes)
-        if self._is_far(around, least=_least_distance(jump)):
-            found = self._shrunk(around, _least_distance(jump))
-            if isinstance(found, FaultyNodes):
-                return found
+        found = self._shrunk(around, _least_distance(jump), watched=self._cutter.results(jump.nodes))
+        if isinstance(found, FaultyNodes):
+            return found
         faulty = self.reducer.confirmed_if_wrong(jump.nodes)
         return faulty or self.reducer.confirmer.in_whole(self.trial, self.nodes, jump, judged) or []
 
-    def _shrunk(self, nodes: Sequence[Node], least: float) -> Found:
-        """A fault among nodes that are far off when cut out, or else the node whose rounding begins that."""
-        is_far = partial(self._is_far, least=least)
-        sensitive = []
-        for _ in range(_SHRINKINGS):
+    def _shrunk(self, nodes: Sequence[Node], least: float, watched: Sequence[str] = ()) -> Found:
+        """A fault among nodes that are far off when cut out, or else those whose rounding begins that."""
+        is_far = partial(self._is_far, least=least, watched=watched)
+        sensitive: list[Node] = []
+        while nodes and len(sensitive) < _SHRINKINGS and is_far(nodes):
             kept = shrink_list(nodes, is_far)
             if faulty := self.reducer.confirmed_if_wrong(kept):
                 return faulty
             sensitive.append(kept[0])
             nodes = [node for node in nodes if node is not kept[0]]
-            if not nodes or not is_far(nodes):
-                break
         return sensitive
 
-    def _is_far(self, nodes: Sequence[Node], *, least: float) -> bool:
-        """Whether the nodes, cut out and fed the reference's values, end further off than `least`."""
-        block = self._cutter.cut(nodes).first_block()
-        if not block.subject.outputs:
+    def _is_far(self, nodes: Sequence[Node], *, least: float, watched: Sequence[str]) -> bool:
+        """Whether the nodes, cut out and fed the reference's values, end further off than `least`.
+
+        The tensors in `watched` count too, because later nodes may damp their error.
+        """
+        made = outputs_of(nodes)
+        ends = self._cutter.results(self._cutter.with_makers(nodes))
+        outputs = list(dict.fromkeys([*ends, *(name for name in watched if name in made)]))
+        if not outputs:
             return False
-        got = results_by_name(self.trial.run(block), block.subject.outputs)
+        got = results_by_name(self.trial.run(self._cutter.cut(nodes, outputs).first_block()), outputs)
         return got is not None and furthest(self._cutter, got) > least
 
 

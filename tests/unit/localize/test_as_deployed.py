@@ -215,15 +215,17 @@ def with_sines_rounded_up(graph, request):
 
 
 @pytest.mark.parametrize(("factor", "code", "status"), [(1, 0, "ok"), (0.97, 3, "unjudged")])
+@pytest.mark.parametrize(("sensitive", "how"), [(0, "the provider itself gave it"), (8, "carried on")])
 def test_a_wide_allowance_is_a_pass_only_if_every_step_is_right(
-    ovcheck, plant_in, plant_in_graphs, factor, code, status
+    ovcheck, plant_in, plant_in_graphs, monkeypatch, factor, code, status, sensitive, how
 ):
     """The second fault is in the whole alone, and small enough to hide in the allowance."""
+    monkeypatch.setattr("ovcheck.localize.far_outputs._MOST_SENSITIVE", sensitive)
     plant_in_graphs("cpu", with_sines_rounded_up)
     plant_in("cpu", f"y = y * np.float32({factor}) if 'x0' in feeds and not others else y")
     result = ovcheck("model", save(SENSITIVE), "--provider", "cpu")
     assert (result.code, result.runs()[0]["status"]) == (code, status), result.out
-    assert ("the provider itself gave it" in result.out.replace("\n    ", " ")) == (status == "ok")
+    assert (how in result.prose) == (status == "ok")
 
 
 def test_a_result_that_cancels_to_zero_is_still_judged(run_case):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ovcheck.localize import search
+from ovcheck.localize import reducer
 from tests.networks import Network, overflowing
 
 # The CPU provider refuses a model in which Sin feeds Cos, or Abs feeds Neg, each with its own message.
@@ -55,7 +55,7 @@ def test_a_baseline_with_a_finding_for_each_place_shows_none_as_fixed(
     plant_in("cpu", opening=REFUSING)
     command = "model", repeated.save("net.onnx"), "--provider", "cpu", "--baseline", "b.json"
     with monkeypatch.context() as patch:
-        patch.setattr(search, "lookalikes", lambda *arguments: [])
+        patch.setattr(reducer, "lookalikes", lambda *arguments: [])
         ovcheck(*command, "--update-baseline")
     assert len(json.loads(Path("b.json").read_text())["runs"][0]["findings"]) == 5
     result = ovcheck(*command)

@@ -189,12 +189,12 @@ def test_a_model_that_nobody_can_judge_is_no_pass(ovcheck):
     assert not [run for run in result.runs() if run["status"] == "ok"]
 
 
-def test_strings_inside_a_model_leave_the_rest_checked(ovcheck):
+def test_strings_inside_a_model_are_judged(ovcheck):
     model = save_text(
         "g (float[2] x) => (float[2] y) { s = Cast <to = 8> (x) f = Cast <to = 1> (s) y = Exp(f) }"
     )
-    result = ovcheck("model", model, "--provider", "cpu", "--min-coverage", "0.3")
-    assert (result.code, result.run(case="m")["unchecked"]) == (0, 2), result.out + result.err
+    result = ovcheck("model", model, "--provider", "cpu")
+    assert (result.code, "3 of 3 nodes judged alone" in result.prose) == (0, True), result.out + result.err
 
 
 def test_an_overshoot_that_spoils_an_output_is_a_finding(ovcheck):
