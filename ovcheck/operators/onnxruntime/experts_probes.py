@@ -85,6 +85,8 @@ def probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, f"{REAL_SIZE},bias", (67, 192), inner=256)
     if _is_quantized(context):
         yield from _quantized_probes(context)
+    hazard = "activation_type=silu,fc3,bias" + (",zero-points" if _is_quantized(context) else "")
+    yield _probe(context, hazard, activation_type="silu", swiglu_fusion=0)
     if not context.main_dtype:
         return
     for name in ("relu", "gelu", "silu", "identity"):

@@ -189,6 +189,8 @@ def quantized_attention(context: ProbeContext) -> Iterator[Probe]:
     yield probe("fed")
     yield probe("scale", scale=0.125)
     yield probe("no-zero-points", input_zero_point=None, weight_zero_point=None)
+    signed = any_bytes(context, np.dtype("int8"), BATCH, LENGTH, _HIDDEN)
+    yield probe("int8-input", input=signed, input_zero_point=np.array(-8, np.int8))
     yield probe("do_rotary=1", columns=3 * _HEADS * _ROTATED, do_rotary=1)
     yield probe(REAL_SIZE, length=19, hidden=3 * HEAD, columns=9 * HEAD, num_heads=3)
 

@@ -226,10 +226,11 @@ def where(context: ProbeContext) -> Iterator[Probe]:
 def conv(context: ProbeContext) -> Iterator[Probe]:
     def probe(hazard: str, x: Shape, w: Shape, channels_last: int = 1, **attributes: Any) -> Probe:
         """A probe whose weights have seven bits, which cannot saturate a 16-bit sum of two products."""
-        signed = np.dtype("int8")
+        dtype = np.dtype("uint8" if hazard == "uint8-weights" else "int8")
         per_filter = w[:1] if "per-channel" in hazard else ()
         scales = context.uniform(0.01, 0.02, *per_filter) / np.sqrt(np.prod(w[1:]))
-        weights = [any_bytes(context, signed, *w) // 2, scale(scales), np.zeros(per_filter, signed)]
+        middle = np.full(per_filter, above_lowest(dtype, 128) // 2)
+        weights = [any_bytes(context, dtype, *w) // 2, scale(scales), middle]
         bias = context.cast(context.uniform(-3000, 3000, w[0]), dtypes.INT32)
         inputs = [_bytes(context, *x), *_grid_inputs(context, _X), *weights, *_grid_inputs(context, _Y), bias]
         settings = {"channels_last": channels_last, **attributes}
@@ -243,6 +244,7 @@ def conv(context: ProbeContext) -> Iterator[Probe]:
     if not context.main_opset:
         return
     yield probe("fed", image, filters, **padded)
+    yield probe("uint8-weights", image, filters, **padded)
     yield probe("dilations,strides", (1, 7, 6, 4), filters, dilations=[2, 1], strides=[1, 2])
     yield probe("ranks", (2, 9, 4), (3, 4, 3))
     yield probe("group", (1, 5, 5, 4), (4, 2, 3, 3), group=2, **padded)
