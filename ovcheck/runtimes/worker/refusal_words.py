@@ -9,7 +9,8 @@ _UNSUPPORTED = re.compile(
     r"|\bonly\b[^.]* (?:is|are)(?: currently)? supported|\blimitation:|the implementation provides"
     r"|could not find an implementation|no conversion rule|unknown \w+(?: \w+)?(?::| ')"
     r"|no implementation for|unimplemented|unrecognized attribute"
-    r"|Type '[^']+' of input parameter .* is invalid",
+    r"|Type '[^']+' of input parameter .* is invalid"
+    r"|std::is_same(?:_v)?<T\b",  # a kernel's failed check of the dtype that it was built for
     re.IGNORECASE,
 )
 # With these, it is a bug whatever else the message says. The last three are Python's own.

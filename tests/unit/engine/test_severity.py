@@ -115,4 +115,5 @@ def test_the_points_made_from_extreme_ones_are_ordinary(values, dtype):
 def test_only_plain_words_mean_unsupported():
     assert says_unsupported("CPU plug-in doesn't support Squeeze operation with dynamic rank.")
     assert says_unsupported("GRU operator does not support double yet")
+    assert says_unsupported("(!std::is_same_v<T, BFloat16>) was false. It requires a shared layout.")
     assert not says_unsupported("Dimension `batch_size` is not matched between inputs.")
