@@ -153,8 +153,8 @@ def test_early_opsets_broadcast_from_the_axis():
 
 def test_early_opsets_drop_out_unless_told_to_test():
     assert truth_of("Dropout", floats([3]), opset=6, is_test=1).value == 3
-    with pytest.raises(NoReference, match="random"):
-        truth_of("Dropout", floats([3]), opset=6)
+    truth = truth_of("Dropout", floats([3, 3, 3]), opset=6)
+    assert (judge(floats([6, 0, 3]), truth) >= FIRST_FAULT).tolist() == [False, False, True]
 
 
 def test_an_overlap_at_the_threshold_counts_only_where_float32_finds_it_exactly():
