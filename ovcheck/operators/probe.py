@@ -30,6 +30,9 @@ class Probe:
     constant: Mapping[Any, bool] = field(default_factory=dict)  # by the keys of `inputs`
     tolerance: Tolerance | None = None
     batched: bool = False  # run in batches however few the points are, to reach vector code
+    bound_to: Sequence[
+        str
+    ] = ()  # attributes that it needs as they are. A case that changes one leaves it out.
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,9 @@ def broken_by_every_probe(
 
 def probe_experiment(probe: Probe, signature: Signature, dtype: DType, overrides: Overrides) -> Experiment:
     """The probe as an experiment. Raises NotInSchema, Invalid or INVALID_MODEL if the opset refuses it."""
+    for name in probe.bound_to:
+        if overrides.attributes.get(name, probe.attributes[name]) != probe.attributes[name]:
+            raise NotInSchema(f"the probe needs its own '{name}'")
     sources, constants, attributes = _placed_inputs(probe, signature)
     for name, value in probe.attributes.items():
         place = signature.locate(name, "attribute")

@@ -96,7 +96,10 @@ def _cast_probes(context: ProbeContext) -> Iterator[Probe]:
         yield Probe(f"to={target.name}", [values], {"to": onnx_type(target)}, batched=True)
     if context.main_opset or (context.main_dtype and context.opset in _LOW_BIT_CHANGES):
         for target, hazard, source, attributes in _to_low_bits(context):
-            yield Probe(hazard, [source], {"to": onnx_type(target), **attributes}, batched=True)
+            # `saturate` applies only to a float8, and ONNX Runtime refuses it with any other target.
+            bound_to = ["to"] if "saturate" in attributes else []
+            settings = {"to": onnx_type(target), **attributes}
+            yield Probe(hazard, [source], settings, batched=True, bound_to=bound_to)
 
 
 def _cast_like_probes(context: ProbeContext) -> Iterator[Probe]:

@@ -11,7 +11,7 @@ from ovcheck.operators import registry
 from ovcheck.operators.probes.equations import generated_equations
 from ovcheck.operators.signature import NotInSchema, Signature
 from ovcheck.plan.derived import DYNAMIC, probed_dtypes
-from ovcheck.plan.probes import Overrides, probe_context, probe_experiment
+from ovcheck.plan.probes import Overrides, probe_context, probe_experiment, probe_experiments
 from ovcheck.plan.scan import scan_opsets, scan_variants
 
 PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
@@ -112,6 +112,18 @@ def test_a_fault_of_dynamic_dimensions_survives_shrinking_and_saving(ovcheck, pl
     assert {type(declared_shape(model.graph.input[0])[0]) for model in models} == {str}
     (case,) = (tmp_path / "saved").rglob(f"*{finding['id']}*.yaml")
     assert [item["kind"] for item in ovcheck("run", case).findings()] == ["value"]
+
+
+@pytest.mark.parametrize(
+    ("to", "expected"),
+    [(onnx.TensorProto.STRING, 0), (onnx.TensorProto.FLOAT16, 0), (onnx.TensorProto.FLOAT8E5M2, 2)],
+)
+def test_a_case_that_names_the_target_of_a_cast_gets_saturate_only_with_a_float8(to, expected):
+    signature = Signature("Cast", 23)
+    probed = probe_experiments(
+        signature, probe_context(signature, np.dtype("float32")), Overrides({"to": to})
+    )
+    assert sum("saturate" in item.points.subject.attributes for item in probed) == expected
 
 
 def test_generated_equations_are_varied_and_the_same_in_every_run():
