@@ -20,9 +20,8 @@ def lower_by_alternatives(
     if isinstance(positions, np.ndarray) and block.count > 1:
         block = block.take(positions)
     left_out: list[bool] = []
-    alternatives = alternative_truths(
-        block.subject, block.stacks, expected.noise, lambda: left_out.append(True)
-    )
+    known = (lambda: expected.tolerance) if expected.block.count == 1 else None
+    alternatives = alternative_truths(block.subject, block.stacks, known, lambda: left_out.append(True))
     as_wanted = ((adjusted(expected.experiment, truths, block.count), best) for truths, best in alternatives)
     applied = reconsider(verdicts, got, as_wanted, threshold)
     if not left_out or block.count == 1:

@@ -12,7 +12,7 @@ from ovcheck.ir.graph import Graph
 from ovcheck.judge.fast_path import FastPath
 from ovcheck.judge.truth import Truth, anywhere, exactly, largest_finite, stack_truths
 from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.stacks import any_per_point
+from ovcheck.numerics.stacks import any_per_point, picks_the_only_row
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block, Points
@@ -41,6 +41,12 @@ class ExpectedBlock:
     @cached_property
     def fast_paths(self) -> dict[str, FastPath]:
         return {name: FastPath(truth) for name, truth in self.truths.items()}
+
+    @cached_property
+    def tolerance(self) -> GraphTolerance:
+        """A graph's tolerance. It is kept, as a wrong point is judged many times. Raises NoReference."""
+        assert isinstance(self.block.subject, Graph)
+        return self.noise or GraphTolerance(self.block.subject, self.block.stacks)
 
     @cached_property
     def allowances(self) -> dict[str, float]:
@@ -84,6 +90,8 @@ class ExpectedBlock:
         return np.asarray(some & ~some_defined)
 
     def take(self, positions: Array | slice) -> "ExpectedBlock":
+        if self.noise is None and self.block.count == 1 and picks_the_only_row(np.arange(1), positions):
+            return self  # with its tolerance
         truths = {name: truth.take(positions) for name, truth in self.truths.items()}
         return replace(self, block=self.block.take(positions), truths=truths, noise=None)
 

@@ -23,13 +23,14 @@ Alternatives = Iterator[tuple[Mapping[str, Truth], Verdict]]  # each with the be
 def alternative_truths(
     subject: Subject,
     stacks: Stacks,
-    known: GraphTolerance | None = None,
+    known: Callable[[], GraphTolerance] | None = None,
     left_out: Callable[[], None] = lambda: None,
 ) -> Alternatives:
     """Yields the other allowed truths, each with the best verdict that it can give.
 
     First come those with subnormals read as zero: in all inputs, then in each alone. Then comes whatever
-    else the spec allows. `left_out` is called for each alternative that cannot be computed for these points
+    else the spec allows. `known` gives a graph's tolerance, if one is kept for these points.
+    `left_out` is called for each alternative that cannot be computed for these points
     together, though a single point may have it.
     """
     flushed = {
@@ -47,7 +48,7 @@ def alternative_truths(
             left_out()
     try:
         if isinstance(subject, Graph):
-            tolerance = known or GraphTolerance(subject, stacks)
+            tolerance = known() if known else GraphTolerance(subject, stacks)
             for truths in tolerance.wider():
                 yield truths, Verdict.OK
         elif coarse := _with_coarse_attributes(subject, stacks):

@@ -94,7 +94,7 @@ class GraphTolerance:
         if not self._varies:
             return
         if self._wide:
-            yield self._in_place_of(self.truths(), self._wide)
+            yield self._all_wide
         for trials in _MORE_TRIALS:
             yield self.truths(trials)
         latest = self.truths()
@@ -106,6 +106,11 @@ class GraphTolerance:
         if self._narrow_types:
             for seed in range(_PARTLY_WIDE_RUNS):
                 yield self._in_place_of(latest, self._outputs(PartlyWideInterpreter(seed, self._interpreter)))
+
+    @cached_property
+    def _all_wide(self) -> dict[str, Truth]:
+        """The truths with results kept wide. They are kept, so that later trials do not change a verdict."""
+        return self._in_place_of(self.truths(), self._wide)
 
     def _in_place_of(self, truths: dict[str, Truth], others: dict[str, Truth]) -> dict[str, Truth]:
         """The values of another evaluation, with the allowance that was measured."""

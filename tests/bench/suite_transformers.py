@@ -7,8 +7,10 @@ import onnx
 from tests.bench import harness, real_models
 from tests.bench.harness import ROOT, Result, run
 from tests.bench.model_checks import ONE_BLAS_THREAD, PLANTED, check, false_alarms, misnamed
+from tests.bench.suite_large import BARE
 
 REPEATS = 3
+WHISPER_OVER_BARE = 12  # four times faster than commit 5206a95, which took about 48 times as long
 WRONG_OVER_CLEAN = 3  # how many times longer a check may take if the model is wrong
 GELU_APPROXIMATION = ("--session-option", "optimization.enable_gelu_approximation=1")
 
@@ -39,8 +41,12 @@ def against_the_floor(files, folder):
 
 
 def whisper(folder):
-    checked = check(real_models.whisper_encoder(), folder, weigh=False)
-    yield Result(f"{checked.name}: time", checked.measured.seconds, "s", at_most=20)
+    files = real_models.whisper_encoder()
+    checked = check(files, folder, weigh=False)
+    bare = run([*BARE, files.model, files.inputs], codes=(0,)).seconds
+    yield ratio(
+        f"{checked.name}, against a bare script", checked.measured.seconds, bare, at_most=WHISPER_OVER_BARE
+    )
     yield false_alarms(checked)
 
 
