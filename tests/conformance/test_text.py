@@ -201,6 +201,27 @@ def test_nested_repeats_do_not_take_exponential_time():
 
 
 @pytest.mark.parametrize(
+    ("pattern", "why"),
+    [
+        ("(((a?){1000}){1000}){1000}", "RE2 refuses"),
+        ("(a{2}|(b{11})c){100}", "RE2 refuses"),
+        ("(" * 400 + "a" + ")" * 400, "groups"),
+        ("(" * 40 + "a?" + ")+" * 40, "too long"),
+        ("a+@", "too long"),
+    ],
+    ids=["counts", "counts in an alternative", "deep", "exponential", "quadratic"],
+)
+def test_no_pattern_hangs_the_reference(pattern, why):
+    with pytest.raises(NoReference, match=why):
+        list(Regex(pattern).longest_matches("a" * 1000))
+
+
+def test_counts_side_by_side_and_long_texts_are_matched():
+    assert Regex("(a{10}b{10}){100}c{1000}").matches_all_of(("a" * 10 + "b" * 10) * 100 + "c" * 1000)
+    assert len(list(Regex(r"\b\w\w+\b").longest_matches("some words " * 2000))) == 4000
+
+
+@pytest.mark.parametrize(
     ("made", "is_open"),
     [
         (call("StringNormalizer", text("É", "a"), stopwords=["é"]), True),

@@ -2,18 +2,20 @@
 
 Python's `re` cannot stand in: it reads some patterns in another way, takes the first alternative where
 Tokenizer takes the longest, and may need exponential time. Here, each part of a pattern takes a set of
-positions in the text to the set of positions at which its matches end.
+positions in the text to the set of positions at which its matches end. Some patterns make that slow too,
+so the steps are counted.
 """
 
 import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 from ovcheck.operators.operator import NoReference
 
-Matcher = Callable[[str, set[int]], set[int]]
+Matcher = Callable[["_Text", set[int]], set[int]]
 CharacterTest = Callable[[str], bool]
 
 _WORD = string.ascii_letters + string.digits + "_"
@@ -32,8 +34,28 @@ _POSIX_CLASSES = {
 }
 _CONTROLS = {"a": "\a", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _COUNTS: dict[str, tuple[int, int | None]] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_MOST_REPEATS = 1000  # RE2 refuses more
+_MOST_REPEATS = 1000  # RE2 refuses more, also as the product of nested counts
+_DEEPEST = 50  # groups in one another; each takes several of Python's 1,000 frames
+# A text may take this many steps for each pair of one of its characters and one of the pattern's, and the
+# spare ones. Ordinary patterns take about one for each pair. The spare steps last about a tenth of a second.
+_STEPS_PER_PAIR = 10
+_SPARE_STEPS = 200_000
 _CATEGORY = "L[lmotu]?|M[cen]?|N[dlo]?|P[cdefios]?|S[ckmo]?|Z[lps]?"
+
+
+@dataclass
+class _Text:
+    """A text that is being matched, and the steps that are left for it."""
+
+    characters: str
+    steps_left: int
+
+    def step(self, part: Matcher, starts: set[int]) -> set[int]:
+        """Where the part's matches end. Raises NoReference once the steps are used up."""
+        self.steps_left -= len(starts)
+        if self.steps_left < 0:
+            raise NoReference("the reference would take too long to match the pattern")
+        return part(self, starts)
 
 
 def _is_word_boundary(text: str, at: int) -> bool:
@@ -53,7 +75,11 @@ _ANCHORS: dict[str, Callable[[str, int], bool]] = {
 
 
 def _one_character(test: CharacterTest) -> Matcher:
-    return lambda text, starts: {at + 1 for at in starts if at < len(text) and test(text[at])}
+    def ends(text: _Text, starts: set[int]) -> set[int]:
+        characters = text.characters
+        return {at + 1 for at in starts if at < len(characters) and test(characters[at])}
+
+    return ends
 
 
 def _any_of(options: Sequence[Matcher]) -> Matcher:
@@ -61,10 +87,11 @@ def _any_of(options: Sequence[Matcher]) -> Matcher:
 
 
 def _in_turn(parts: Sequence[Matcher]) -> Matcher:
-    def ends(text: str, reached: set[int]) -> set[int]:
+    def ends(text: _Text, reached: set[int]) -> set[int]:
         for part in parts:
-            if reached:
-                reached = part(text, reached)
+            if not reached:
+                break
+            reached = text.step(part, reached)
         return reached
 
     return ends
@@ -73,12 +100,12 @@ def _in_turn(parts: Sequence[Matcher]) -> Matcher:
 def _repeated(part: Matcher, least: int, most: int | None) -> Matcher:
     required = _in_turn([part] * least)
 
-    def ends(text: str, starts: set[int]) -> set[int]:
+    def ends(text: _Text, starts: set[int]) -> set[int]:
         latest = required(text, starts)
         reached = set(latest)
         repeats = least
         while latest and repeats != most:
-            latest = part(text, latest) - reached
+            latest = text.step(part, latest) - reached
             reached |= latest
             repeats += 1
         return reached
@@ -92,6 +119,8 @@ class _Parser:
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._at = 0
+        self._depth = 0  # of the groups that are open
+        self._repeats = 1  # the largest product of nested counts in the part that was read last
         flags = self._take(r"\(\?([is]+)\)")
         self.ignores_case = flags is not None and "i" in flags[1]
         self._dot_takes_newline = flags is not None and "s" in flags[1]
@@ -116,11 +145,15 @@ class _Parser:
 
     def _alternatives(self) -> Matcher:
         options: list[Matcher] = []
+        repeats = 1
         while not options or self._take(r"\|"):
             parts = []
             while not self._take(r"(?=[|)]|\Z)"):
+                self._repeats = 1
                 parts.append(self._with_count(self._atom()))
+                repeats = max(repeats, self._repeats)
             options.append(_in_turn(parts))
+        self._repeats = repeats
         return _any_of(options)
 
     def _with_count(self, atom: Matcher) -> Matcher:
@@ -132,19 +165,28 @@ class _Parser:
             return atom
         least = int(count[1])
         most = int(count[3] or least)
-        if not least <= most <= _MOST_REPEATS:
+        self._repeats *= max(most, 1)
+        if least > most or self._repeats > _MOST_REPEATS:
             raise NoReference("the pattern has a count that RE2 refuses")
         is_open = count[2] == ","
         return _repeated(atom, least, None if is_open else most)
 
+    def _group(self) -> Matcher:
+        """A group whose `(` has been read."""
+        self._depth += 1
+        if self._depth > _DEEPEST:
+            raise NoReference(f"the reference reads no more than {_DEEPEST} groups in one another")
+        group = self._alternatives()
+        self._need(r"\)")
+        self._depth -= 1
+        return group
+
     def _atom(self) -> Matcher:
         if self._take(r"\((\?:|\?P?<\w+>)?"):
-            group = self._alternatives()
-            self._need(r"\)")
-            return group
+            return self._group()
         if anchor := self._take(r"[$^]|\\[AzbB]"):
             holds = _ANCHORS[anchor[0]]
-            return lambda text, starts: {at for at in starts if holds(text, at)}
+            return lambda text, starts: {at for at in starts if holds(text.characters, at)}
         if self._take(r"\."):
             return _one_character(lambda character: self._dot_takes_newline or character != "\n")
         if self._take(r"\["):
@@ -198,27 +240,29 @@ class _Parser:
 
 
 class Regex:
-    """A pattern that has been read. Raises NoReference if its syntax is not known."""
+    """A pattern that has been read. Raises NoReference if its syntax is not known, or a match is too slow."""
 
     def __init__(self, pattern: str) -> None:
         parser = _Parser(pattern)
         self._matcher = parser.whole()
+        self._length = len(pattern)
         self._ignores_case = parser.ignores_case
         self._is_ascii = pattern.isascii() and r"\x" not in pattern
 
-    def _ends(self, text: str, start: int) -> set[int]:
+    def _begin(self, text: str) -> _Text:
         if self._ignores_case and not (self._is_ascii and text.isascii()):
             raise NoReference("the reference ignores the case only of ASCII letters")
-        return self._matcher(text, {start})
+        return _Text(text, _SPARE_STEPS + _STEPS_PER_PAIR * self._length * len(text))
 
     def matches_all_of(self, text: str) -> bool:
-        return len(text) in self._ends(text, 0)
+        return len(text) in self._matcher(self._begin(text), {0})
 
     def longest_matches(self, text: str, shortest: int = 0) -> Iterator[tuple[int, int]]:
         """Yields the start and end of each leftmost longest match with at least `shortest` characters."""
+        searched = self._begin(text)
         start = 0
         while start <= len(text):
-            end = max(self._ends(text, start), default=-1)
+            end = max(self._matcher(searched, {start}), default=-1)
             if end - start >= shortest:
                 yield start, end
                 start = max(end, start + 1)
