@@ -77,7 +77,7 @@ class FileAdapter(Adapter):
             raise Declined(
                 Refusal.CANNOT_LOAD, "its adapter takes no part of a model whose weights are in files"
             )
-        inputs, outputs = read_ports(Path(model).read_bytes() if isinstance(model, str) else model)
+        inputs, outputs = read_ports(model)
         self._check_ports([*inputs, *outputs])
         if isinstance(model, str):
             return FileSession(self._loaded(model), outputs)

@@ -11,3 +11,11 @@ def test_ports_are_read_without_onnx():
     inputs, outputs = read_ports(model.SerializeToString())
     assert inputs == [Port("x", "float32"), Port("b", None), Port("s", None, holds_numbers=False)]
     assert outputs == [Port("y", "int64"), Port("z", "")]
+
+
+def test_a_file_tells_which_ports_hold_no_numbers(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 19]>
+    g (string[2] x) => (float[2] y, optional(float[2]) z) { y = Cast <to = 1> (x)  z = Optional(y) }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    inputs, outputs = read_ports(str(tmp_path / "m.onnx"))
+    assert [port.holds_numbers for port in (*inputs, *outputs)] == [False, True, False]
