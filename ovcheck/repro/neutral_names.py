@@ -107,7 +107,13 @@ class NeutralNames:
         words = re.findall(r"\w+", text)
         if text in self._names or len(words) < 2:
             return self.of(text, "word")
-        return " ".join(self.of(word if word in self._names else word.lower(), "word") for word in words)
+        neutral_words = [self.of(word if word in self._names else word.lower(), "word") for word in words]
+        # A runtime's message may quote the sentence, or a part of it, as it was written.
+        self.add(text, " ".join(neutral_words))
+        for word, neutral in zip(words, neutral_words, strict=True):
+            if not onnx.defs.has(word):
+                self.add(word, neutral)
+        return self.of(text)
 
     def _name_node(self, node: onnx.NodeProto, position: int) -> None:
         op = node.op_type
