@@ -27,7 +27,6 @@ from ovcheck.judge.truth import Truth, largest_finite, undefined_reasons
 from ovcheck.localize.beyond_spec import BeyondSpec
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.operator import NoReference
-from ovcheck.operators.registry import operator
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.model_inputs import ModelInputs
 from ovcheck.plan.seeded_values import seeded_floats
@@ -43,6 +42,14 @@ from ovcheck.runtimes.client import Failure, Runner
 from ovcheck.runtimes.worker.adapter import Refusal
 
 Truths = dict[str, Truth]  # stacked, by the model's names
+
+
+class _LeftOpen(NoReference):
+    """The spec leaves some of a node's results open. `values` has the reference's placeholders there."""
+
+    def __init__(self, reason: str, values: Mapping[str, Value]) -> None:
+        super().__init__(reason)
+        self.values = values
 
 
 @dataclass
@@ -79,7 +86,7 @@ class ReferenceValues:
                     elif reason.too_large:
                         self.without_inputs.add(node)
                 if not mistakes:
-                    self._store_stand_ins(node, str(reason), runners)
+                    self._store_stand_ins(node, reason, runners)
             if not has_real_inputs:
                 self._invented.update(node.outputs)
             self.reached.add(node)
@@ -132,6 +139,7 @@ class ReferenceValues:
         for name, truth in truths.items():
             if truth.is_one_of_several:
                 self.cutter.constants.discard(name)
+                self.cutter.one_of_several.add(name)
                 if name in self.cutter.wiring.readers:
                     self.random_sources.add(node)
             if truth.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) and overflows(truth, results[name][0]):
@@ -148,17 +156,32 @@ class ReferenceValues:
         is_read = not left_open.isdisjoint(self.cutter.wiring.readers)
         if left_open and (left_open == results.keys() or is_read):
             reasons = undefined_reasons(truth for _, truth in results.values() if truth)
-            raise NoReference(": ".join(["its result is undefined on these inputs", *reasons[:1]]))
+            why = ": ".join(["its result is undefined on these inputs", *reasons[:1]])
+            raise _LeftOpen(why, {name: results[name][0] for name in left_open})
 
-    def _store_stand_ins(self, node: Node, reason: str, runners: Sequence[Runner]) -> None:
+    def _store_stand_ins(self, node: Node, reason: NoReference, runners: Sequence[Runner]) -> None:
         """Marks the node as unjudged, and stores a provider's results for it, or else seeded values."""
-        self.unjudged[node] = quoted(reason)
+        self.unjudged[node] = quoted(str(reason))
         self.cutter.irregular.add(node)
         ports = [port for port in self._ports(node) if _may_be_supported(port)]
         if node in self.without_inputs or not self._store_provider_results(
             node, [port.name for port in ports], runners
         ):
             self._store_made_up_results(node, ports)
+        elif isinstance(reason, _LeftOpen):
+            self._replace_open_integers(reason.values)
+
+    def _replace_open_integers(self, placeholders: Mapping[str, Value]) -> None:
+        """Puts the reference's placeholders in place of a provider's undefined integers.
+
+        Hardware gives extreme values there, and another provider gives others. So that one's later nodes,
+        which never meet these, must not be held to them.
+        """
+        stored = self.cutter.values
+        for name, value in placeholders.items():
+            layout = value.data.dtype, value.data.shape[1:]
+            if dtypes.is_integer(value.data.dtype) and name in stored and stored.layouts[name] == layout:
+                stored.put(name, np.where(value.undefined, value.data, stored[name])[0, ...])
 
     def _ports(self, node: Node) -> list[onnx.ValueInfoProto]:
         """The node's outputs, as the model declares them or as ONNX infers them."""
@@ -185,24 +208,30 @@ class ReferenceValues:
             outputs = execution.outputs_at(0)
             if outputs is not None:
                 for name, tensor in zip(block.subject.outputs, outputs, strict=True):
-                    self.cutter.values.put(name, _without_invalid_casts(node, tensor))
+                    self.cutter.values.put(name, tensor)
                 self.unjudged[node] = Remark(Reason.FED_BY_PROVIDER, self.unjudged[node], runner.target.label)
                 return True
             message = _error_message(execution)
             if message is not None and runner.target.runtime.is_fallback:
-                self._raise_if_inputs_are_wrong(node, message)
+                self._raise_if_refused(node, message, runner)
         return False
 
-    def _raise_if_inputs_are_wrong(self, node: Node, message: str) -> None:
+    def _raise_if_refused(self, node: Node, message: str, cpu: Runner) -> None:
         """Raises InputError if a node that the CPU provider refuses is a plain operator on real inputs.
 
-        The reference refused those inputs too, so the inputs are at fault.
+        The reference refused it too. So the inputs are at fault, unless the model does not even load.
         """
         names = [name for name in node.inputs if name]
         is_plain_operator = (
             names and node.schema and not bodies(node) and all(map(self.cutter.can_feed, names))
         )
         if is_plain_operator and self._invented.isdisjoint(names) and node not in self.beyond_spec.nodes:
+            failure = Trial.on(cpu).run(self.cutter.whole.first_block()).failure
+            if failure and failure.any_input:
+                raise InputError(
+                    f"the model does not load on any inputs: the runtime refuses its node "
+                    f"'{node.proto.name}' ({node.op}): {message}. Correct that node, and export the model again."
+                )
             layouts = (containers.layout_of(self.cutter.values[name]) for name in names)
             operands = ", ".join(f"{kind}{list(shape)}" for kind, shape in layouts)
             raise InputError(
@@ -265,17 +294,6 @@ class ReferenceValues:
             if is_real and not _is_finite(containers.elements(self.cutter.values[name])):
                 return name
         return None
-
-
-def _without_invalid_casts(node: Node, tensor: Array) -> Array:
-    """A provider's result, with 0 for the extreme integers that hardware gives for an undefined cast.
-
-    Another provider gives other values there, so its later nodes must not be held to these.
-    """
-    if not operator(node.op).numerics.casts or tensor.dtype not in (np.int32, np.int64, np.uint32, np.uint64):
-        return tensor
-    info = np.iinfo(tensor.dtype)
-    return np.where((tensor == info.min) | (tensor == info.max), np.zeros_like(tensor), tensor)
 
 
 def _error_message(execution: Execution) -> str | None:

@@ -49,6 +49,7 @@ class Trace:
     inputs: Mapping[str, Array]
     values: TensorStore = field(default_factory=TensorStore)
     constants: set[str] = field(default_factory=set)  # the tensors that no input changes
+    one_of_several: set[str] = field(default_factory=set)  # other values are right too, as for a random draw
 
     def __post_init__(self) -> None:
         self.values.refer(self.graph.weights)
