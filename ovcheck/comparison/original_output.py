@@ -184,6 +184,8 @@ class OriginalOutput:
     def has_labels(self, other: Array) -> bool:
         """Whether the values are labels, such as ids or a mask, for which any difference is simply wrong."""
         values = self.values
+        if dtypes.is_string(values.dtype):
+            return True
         if all(np.all((tensor == 0) | (tensor == 1)) for tensor in (values, other)):
             return True
         if dtypes.is_float(values.dtype):

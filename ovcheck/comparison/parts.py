@@ -9,6 +9,7 @@ import numpy as np
 
 from ovcheck.numerics import Array
 from ovcheck.results.comparison import OutputPart
+from ovcheck.results.values import example_values
 
 FEWEST_VALUES = 8  # fewer may all be small by chance
 _FEW_CHANNELS = 32  # up to this many channels may each be in a different unit, like a regression's targets
@@ -80,7 +81,10 @@ class Labels:
         return np.bincount(self._index.ravel(), tensor.ravel())
 
     def describe(self, index: int) -> OutputPart:
-        return OutputPart(label=int(self.values[index]))
+        label = self.values[index]
+        return OutputPart(
+            label=example_values(np.array(label, object)) if isinstance(label, str) else int(label)
+        )
 
     def elements(self, index: int) -> Array:
         return np.asarray(self._index == index)

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from ovcheck.errors import InputError, SourceLocation
-from ovcheck.ir.container_types import innermost_type
+from ovcheck.ir.container_types import innermost_type, is_container_port
 from ovcheck.ir.graph import Graph, check_fit, declared_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array, containers, dtypes
@@ -50,24 +50,21 @@ def _differences(
         if name not in second:
             continue
         ports = first[name], second[name]
-        if not _is_same_kind(*ports) or (kind == "input" and not _take_the_same(*ports)):
+        if not _is_same_kind(*ports) or (kind == "input" and not _is_same_shape(*ports)):
             one, other = _type_text(first[name]), _type_text(second[name])
             yield f"the {kind} '{name}' is {one} in {paths[0]}, and {other} in {paths[1]}"
 
 
 def _is_same_kind(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
-    """Whether both are floats or neither is. A port that is no tensor fits any."""
-    codes = [port.type.tensor_type.elem_type for port in (first, second)]
-    return not all(codes) or len({dtypes.is_float(numpy_type(code)) for code in codes}) == 1
-
-
-def _take_the_same(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
-    """Whether one value fits both inputs: the same kind of container or none, strings or not, and a shape."""
+    """Whether both hold floats, both strings, or both neither. A port with no declared type fits any."""
+    codes = [innermost_type(port.type) for port in (first, second)]
+    if not all(codes):
+        return True
     kinds = {
-        (port.type.WhichOneof("value"), innermost_type(port.type) == onnx.TensorProto.STRING)
-        for port in (first, second)
+        (port.type.WhichOneof("value"), dtypes.is_float(dtype), dtypes.is_string(dtype))
+        for port, dtype in zip((first, second), map(numpy_type, codes), strict=True)
     }
-    return len(kinds) == 1 and _is_same_shape(first, second)
+    return len(kinds) == 1
 
 
 def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> bool:
@@ -83,8 +80,10 @@ def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> b
 
 def _type_text(port: onnx.ValueInfoProto) -> str:
     """A port's type and shape for a message, such as float32[n, 3]."""
-    code = port.type.tensor_type.elem_type
-    kind = dtypes.name_of(numpy_type(code)) if code else "no tensor"
+    code = innermost_type(port.type)
+    kind = dtypes.name_of(numpy_type(code)) if code else "of no declared type"
+    if is_container_port(port):
+        return f"a container of {kind}"
     shape = declared_shape(port)
     return kind if shape is None else f"{kind}[{', '.join(map(str, shape))}]"
 

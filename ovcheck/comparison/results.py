@@ -14,9 +14,14 @@ from ovcheck.comparison.keep_search import Kept
 from ovcheck.comparison.output_error import Measured, OutputMeasure
 from ovcheck.comparison.own_error import MOST_FOLLOWED, NEGLIGIBLE, OwnError
 from ovcheck.comparison.second_model import BrokenModel
+from ovcheck.comparison.trace import ComparedTrace
+from ovcheck.engine.mismatches import other_layout
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.scopes import node_count
+from ovcheck.judge.truth import exactly
 from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.containers import outline_of
+from ovcheck.numerics.distance import FAR
 from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.results.comparison import OVERFLOW, ModelComparison, NodeError, OutOfRange, OutputError
 from ovcheck.results.host import describe_host
@@ -24,7 +29,7 @@ from ovcheck.results.kinds import DEFAULT_ENV, FindingKind, Severity, Status
 from ovcheck.results.record import Number
 from ovcheck.results.remarks import Detail, Reason, Remark
 from ovcheck.results.report import FORMAT, GRAPH, Example, Finding, Report, Run, stable_id
-from ovcheck.results.values import plain
+from ovcheck.results.values import example_values, plain
 
 _BLAMED_NODES = 5  # so that a finding stays short; the table of nodes has the others
 # A node is blamed if its effect has this share of the tolerance, or of the largest effect if that is less.
@@ -41,7 +46,7 @@ class Output(NamedTuple):
     measured: Measured
     kind: FindingKind
     example: Example | None = None
-    shapes: tuple[list[int], list[int]] | None = None  # the original's and the other's, if they differ
+    other_layout: Remark | None = None  # how its shape or its outline differs
 
     @property
     def error(self) -> float:
@@ -52,11 +57,12 @@ def _described_output(name: str, original: Array, other: Array | None, found: Me
     if other is None:
         return Output(found, FindingKind.SHAPE)
     if other.shape != original.shape:
-        return Output(found, FindingKind.SHAPE, shapes=(list(original.shape), list(other.shape)))
+        how = Remark(Detail.OUTPUT_SHAPE, output=name, original=list(original.shape), other=list(other.shape))
+        return Output(found, FindingKind.SHAPE, other_layout=how)
     if not found.whole.largest:
         return Output(found, FindingKind.VALUE)
     index = _worst_element(original, other, found.where)
-    got = plain(other[index])
+    got = example_values(np.asarray(other[index], other.dtype))
     example = Example(
         inputs={},
         got={},
@@ -64,16 +70,18 @@ def _described_output(name: str, original: Array, other: Array | None, found: Me
         shapes={name: list(original.shape)},
         index=list(index),
         got_value=got,
-        expected_value=plain(original[index]),
+        expected_value=example_values(np.asarray(original[index], original.dtype)),
     )
     return Output(found, _KINDS.get(got, FindingKind.VALUE), example)
 
 
 def _worst_element(original: Array, other: Array, where: Array | None) -> tuple[int, ...]:
     """The index of the largest difference, among the elements in `where` if that is given."""
-    with np.errstate(all="ignore"):
-        deviations = np.abs(other.astype(np.float64) - original.astype(np.float64))
-    deviations = np.nan_to_num(deviations, nan=math.inf, posinf=math.inf)
+    deviations = np.ones(original.shape)  # no string is further off than another
+    if not original.dtype.hasobject and not other.dtype.hasobject:
+        with np.errstate(all="ignore"):
+            deviations = np.abs(other.astype(np.float64) - original.astype(np.float64))
+        deviations = np.nan_to_num(deviations, nan=math.inf, posinf=math.inf)
     counted = ~dtypes.same_values(original, other)
     if where is not None:
         counted &= where
@@ -108,6 +116,14 @@ class Measurements:
                 self.blank[name] = blank[name]
             else:
                 self.outputs[name] = max(self.outputs.get(name, output), output, key=lambda item: item.error)
+
+    def add_outlines(self, original: ComparedTrace, other: ComparedTrace) -> None:
+        """Notes each container whose outline differs, which its joined elements may not show."""
+        for name, container in original.output_containers.items():
+            given = other.output_containers.get(name)
+            if given is not None and outline_of(given) != outline_of(container):
+                how = Remark(Detail.OUTPUT_OUTLINE, name, other_layout(given[None], exactly(container)))
+                self.outputs[name] = Output(Measured(FAR.error, FAR), FindingKind.SHAPE, other_layout=how)
 
     def reason(self, graph: Graph) -> Remark | None:
         """Why an output was not compared."""
@@ -179,9 +195,8 @@ def _output_finding(
     tolerance: float,
     original: FlatModel,
 ) -> Finding:
-    if output.shapes:
-        message = Remark(Detail.OUTPUT_SHAPE, output=name, original=output.shapes[0], other=output.shapes[1])
-    else:
+    message = output.other_layout
+    if message is None:
         message = Remark(
             Detail.OUTPUT_ERROR,
             output=name,

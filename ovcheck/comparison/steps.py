@@ -62,6 +62,7 @@ class Comparer:
                 stack.enter_context(_stops_as_user_errors(path))
                 if self._try_to_fill(trace, Typed(trace.graph)):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
+                    self.found.add_outlines(measure.trace, trace)
                     self._note_breaches(trace, other)
                     matching = Matching(measure.trace, trace)
                     self.found.add_nodes(self._own_errors.against(measure, matching, second))
@@ -160,6 +161,7 @@ class Comparer:
             with contextlib.closing(trace.values), _stops_as_user_errors(self.path):
                 if self._try_to_fill(trace, typed, only_outputs=True):
                     self.found.add_outputs(measure, trace.outputs, seeded=bool(inputs.seeded))
+                    self.found.add_outlines(measure.trace, trace)
 
     @contextlib.contextmanager
     def _evaluated_original(self, inputs: ModelInputs) -> Iterator[OutputMeasure]:

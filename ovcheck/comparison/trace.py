@@ -87,19 +87,20 @@ def _is_made_up(truth: Truth) -> bool:
     return truth.wholly_undefined and truth.value.ndim == 1 and truth.dtype == dtypes.FLOAT64
 
 
-def _numbers(value: Value) -> Array | None:
-    """The value as one numeric tensor, if it is numeric. A container's elements are joined."""
+def _as_tensor(value: Value) -> Array | None:
+    """The value as one tensor. A container's elements are joined, and one that has none gives None."""
     tensor = containers.elements(value.data[0, ...])
     holds_nothing = not value.is_tensor and not tensor.size
-    return None if holds_nothing or dtypes.is_string(tensor.dtype) else tensor
+    return None if holds_nothing else tensor
 
 
 @dataclass
 class ComparedTrace(Trace):
-    """A trace with what a comparison measures: the outputs as numbers, and the steps of quantization."""
+    """A trace with what a comparison measures: the outputs as tensors, and the steps of quantization."""
 
     steps: dict[str, float] = field(default_factory=dict)  # the largest step of each quantized tensor
-    outputs: dict[str, Array] = field(default_factory=dict)  # those that are numbers
+    outputs: dict[str, Array] = field(default_factory=dict)  # of a container, its elements
+    output_containers: dict[str, Array] = field(default_factory=dict)
 
     def dtype(self, name: str) -> DType:
         return self.values.layouts[name][0]
@@ -115,17 +116,19 @@ class ComparedTrace(Trace):
 
     def fill(self, interpreter: Plain, *, only_outputs: bool = False) -> None:
         """Evaluates the whole model, and stores its outputs and all other results. Raises StoppedAtNode."""
-        made: dict[str, Array] = {}
+        made: Results = {}
         for node, results in self.evaluate(interpreter):
-            made |= self.outputs_in(results)
+            made |= {name: results[name] for name in self.graph.outputs if name in results}
             if not only_outputs:
                 self.keep(node, results)
                 self._keep_steps(results)
         for name in self.graph.outputs:
-            if name in made:
-                self.outputs[name] = made[name]
-            elif self.is_numeric(name):
-                self.outputs[name] = self.values[name]
+            if name not in made and name in self.values:  # an input or a weight
+                made[name] = Value(self.values[name][None])
+        self.outputs = self.outputs_in(made)
+        self.output_containers = {
+            name: value.data[0, ...] for name, value in made.items() if not value.is_tensor
+        }
 
     def _keep_steps(self, results: Results) -> None:
         for name, value in results.items():
@@ -133,8 +136,8 @@ class ComparedTrace(Trace):
                 self.steps[name] = float(np.max(value.step))
 
     def outputs_in(self, results: Results) -> dict[str, Array]:
-        """The model's numeric outputs that are among a node's results."""
-        found = {name: _numbers(results[name]) for name in self.graph.outputs if name in results}
+        """The model's outputs that are among a node's results."""
+        found = {name: _as_tensor(results[name]) for name in self.graph.outputs if name in results}
         return {name: tensor for name, tensor in found.items() if tensor is not None}
 
     def outputs_of(

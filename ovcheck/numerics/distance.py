@@ -25,10 +25,13 @@ def difference(original: Array, other: Array) -> Distance:
     """How far `other` is from `original`. Where the original is all zeros, the error is 100%.
 
     A NaN or infinity that both have counts as equal. The result is FAR if only one has it, or if their
-    shapes differ.
+    shapes differ. Of strings, the error is the share that differ, and the cosine the share that do not.
     """
-    if original.shape != other.shape:
+    if original.shape != other.shape or dtypes.is_string(original.dtype) != dtypes.is_string(other.dtype):
         return FAR
+    if dtypes.is_string(original.dtype):
+        share = np.count_nonzero(original != other) / max(original.size, 1)
+        return Distance(share, 1 - share, 1.0) if share else Distance()
     sums = np.zeros(4)
     largest = 0.0
     with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ from ovcheck.render.run import ran_on, variants_text
 from ovcheck.results.kinds import FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, Text
 from ovcheck.results.report import Example, Finding, Number, Run, Span
-from ovcheck.results.values import leading_values, plain
+from ovcheck.results.values import is_quoted, leading_values, plain
 from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 from ovcheck.text import clipped, counted, listed, show, some_of, ulp_text
@@ -46,6 +46,7 @@ _NAMED_PLACES = 3  # of a model that have the same finding
 _NAMED_SPANS = 4  # of failing points
 _INLINE_CHARACTERS = 72  # of a tensor inside a sentence
 _TENSOR_CHARACTERS = 200  # of a tensor that has a line to itself
+_ALIKE_CHARACTERS = 20  # of two long strings, before their first difference
 _BRIEF_CHARACTERS = 90  # of a message in a list of faults
 _LONGEST_AXIS = 4  # of an output that is shown whole; a longer axis hides the wrong element
 
@@ -191,8 +192,8 @@ class FindingText:
             inputs += f" with {_attributes_text(example)}"
         if example.index is None:
             return inputs
-        gives = f"{inputs} gives {show(example.got_value)}{self._element_text(example)}"
-        expected = show(example.expected_value)
+        got, expected = _got_and_expected(example)
+        gives = f"{inputs} gives {got}{self._element_text(example)}"
         if self.finding.kind is FindingKind.DISAGREE:
             return f"{gives}, where the other provider gives {expected}"
         return f"{gives}, not {expected}{self._error_text(example)}"
@@ -221,16 +222,18 @@ class FindingText:
 
     @property
     def budget(self) -> str:
-        """The budget, without its unit for integers, which have no ULP."""
-        example = self.finding.example
-        is_integer = example and isinstance(example.expected_value, int)
-        return self.finding.budget.replace(" ULP", "") if is_integer else self.finding.budget
+        """The budget, without its unit for integers and strings, which have no ULP."""
+        expected = self.finding.example.expected_value if self.finding.example else None
+        if isinstance(expected, int) or is_quoted(expected):
+            return self.finding.budget.replace(" ULP", "")
+        return self.finding.budget
 
     @property
     def brief(self) -> str:
         """The wrong value and the right one, or else the start of the message."""
         if (example := self.finding.example) and example.index is not None:
-            return f"it gives {show(example.got_value)}, not {show(example.expected_value)}"
+            got, expected = _got_and_expected(example)
+            return f"it gives {got}, not {expected}"
         message = textwrap.shorten(sentence(self.finding.message), _BRIEF_CHARACTERS, placeholder=" [...]")
         return f"it fails: {message}" if self.finding.kind is FindingKind.ERROR else message
 
@@ -356,9 +359,21 @@ class FindingText:
             return expected, seen if _fits(example.got[name]) else message
         printable = _fits(example.got[name]) and _fits(example.expected.get(name))
         if not printable or any(size > _LONGEST_AXIS for size in example.shapes.get(name, [])):
-            expected = f"{name}{example.index} = {show(example.expected_value)}"
-            seen = f"{name}{example.index} = {show(example.got_value)}"
+            seen, expected = (f"{name}{example.index} = {text}" for text in _got_and_expected(example))
         return expected, seen + self._error_text(example)
+
+
+def _got_and_expected(example: Example) -> tuple[str, str]:
+    """The wrong element and the right one. Long strings are cut to the place where they begin to differ."""
+    got, expected = show(example.got_value), show(example.expected_value)
+    if max(len(got), len(expected)) > _INLINE_CHARACTERS:
+        alike = next(
+            (at for at, pair in enumerate(zip(got, expected, strict=False)) if pair[0] != pair[1]), 0
+        )
+        if alike > _INLINE_CHARACTERS // 2:
+            start = alike - _ALIKE_CHARACTERS
+            got, expected = f"...{got[start:]}", f"...{expected[start:]}"
+    return clipped(got, _INLINE_CHARACTERS), clipped(expected, _INLINE_CHARACTERS)
 
 
 def _point_numbers(spans: Sequence[Span]) -> str:

@@ -10,7 +10,7 @@ from ovcheck.results.comparison import OutputPart
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text
 from ovcheck.runtimes.worker.adapter import Refusal
-from ovcheck.text import counted, listed, percent, relative, show, some_of
+from ovcheck.text import clipped, counted, listed, percent, relative, show, some_of
 
 _FAULTS = {
     FindingKind.NAN: "NaN",
@@ -30,6 +30,7 @@ _GROWTH = {
 # How many are named before the rest is only counted, so that a remark stays one sentence.
 _NAMED_NODES = 3
 _NAMED_OPERATORS = 6  # their names are shorter
+_KEY_CHARACTERS = 72  # of a map's key or a label, which may be a whole text
 _NAMED_INPUTS = 4  # of one dtype and shape; a decoder has two such inputs for each layer
 WITHOUT_ROUND_TRIPS = (
     "call OnnxModel's topological_sort, remove_cascaded_cast_nodes and remove_useless_cast_nodes"
@@ -92,12 +93,16 @@ def _round_trips(tensors: list[str]) -> str:
     return text + f"so a float32 node does not help there. To remove such casts, {WITHOUT_ROUND_TRIPS}"
 
 
+def _key(key: int | str) -> str:
+    return clipped(repr(key), _KEY_CHARACTERS)
+
+
 def in_part(part: OutputPart | None) -> str:
     """Where in an output its error lies, after a space, or "" for the whole output."""
     if part is None:
         return ""
     if part.label is not None:
-        return f" where the original has {part.label}"
+        return f" where the original has {clipped(str(part.label), _KEY_CHARACTERS)}"
     if part.axis is None:
         return f" in its values below {part.below:.3g}"
     axis = f"axis {part.axis} in the shape {part.shape}" if part.shape else f"axis {part.axis}"
@@ -162,9 +167,9 @@ def _model_description(
 def _whole_model_sentence(
     left_out: int, failure: Any, wrong: Mapping[str, FindingKind], unaided: bool = False
 ) -> str:
-    text = (
-        f"the model, less {counted(left_out, 'unjudged or random node')}," if left_out else "the whole model"
-    )
+    text = "the whole model"
+    if left_out:
+        text = f"the model, without {counted(left_out, 'node')} whose results cannot be predicted,"
     if failure:
         text += f" fails ({failure.message})"
     elif wrong:
@@ -414,7 +419,7 @@ SENTENCES: Forms = {
     Note.UNNAMED_NODES: "the file does not have the names {}, so inline its functions and name its nodes "
     "before you convert it",
     Note.NO_KEEP_SET: "found no nodes to keep in float32, as it does not try those inside If, Loop and Scan",
-    Reason.NOT_COMPARED: lambda names: f"there are no numbers to compare in {some_of(names, 3)}",
+    Reason.NOT_COMPARED: lambda names: f"there are no values to compare in {some_of(names, 3)}",
     Note.WITHOUT_PASSES: _without_passes,
     Note.COVERAGE: lambda n, of: (
         f"{n:,} of {counted(of, 'node')} ({percent(n / of)}) judged, alone or in the whole"
@@ -443,10 +448,12 @@ SENTENCES: Forms = {
     Detail.OTHER_LENGTH: "it gives a sequence of {:s item} instead of {:,}",
     Detail.EMPTY_OPTIONAL: "it gives an empty optional instead of one that holds a value",
     Detail.FILLED_OPTIONAL: "it gives an optional that holds a value instead of an empty one",
-    Detail.MISSING_KEY: lambda key: f"it gives a map without the key {key!r}",
-    Detail.EXTRA_KEY: lambda key: f"it gives a map with the extra key {key!r}",
+    Detail.MISSING_KEY: lambda key: f"it gives a map without the key {_key(key)}",
+    Detail.EXTRA_KEY: lambda key: f"it gives a map with the extra key {_key(key)}",
     Detail.IN_ITEM: "in item {} of the sequence, {}",
-    Detail.IN_CONTAINER: lambda path: f"the example's element is at {path!r} in the output",
+    Detail.IN_CONTAINER: lambda path: (
+        f"the example's element is at [{', '.join(map(_key, path))}] in the output"
+    ),
     Detail.DIFFERS_FROM: "it differs from {}, and no reference says which is right",
     Detail.NOT_REPEATABLE: "it did not recur when the example was run again, "
     "so the provider is not repeatable",
@@ -477,6 +484,7 @@ SENTENCES: Forms = {
     Detail.OUTPUT_SHAPE: lambda output, original, other: (
         f"the output {output} has the shape {original} in the original, and {other} in the other model"
     ),
+    Detail.OUTPUT_OUTLINE: "the other model differs in the output {}: {}",
     Detail.BROKEN: "the second model is broken: {}",
     Detail.CONVERTER_BREAKS: "ONNX Runtime's converter breaks the model: {}",
     Detail.GROWTH: _growth_sentence,

@@ -17,7 +17,7 @@ class OutputPart(Record, frozen=True):
     start: int = 0
     stop: int = 0
     shape: list[int] = []  # the shape that `axis` refers to, if it is not the output's shape
-    label: int | None = None
+    label: int | str | None = None  # a string is in quotes
     below: float = 0.0
     others: int = 0  # parts of that kind that are over the tolerance too
 

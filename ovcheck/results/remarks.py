@@ -139,6 +139,7 @@ class Detail(Enum):
     NEEDS_REAL_DATA = auto()
     OUTPUT_ERROR = auto()
     OUTPUT_SHAPE = auto()
+    OUTPUT_OUTLINE = auto()
     BROKEN = auto()
     CONVERTER_BREAKS = auto()
     GROWTH = auto()

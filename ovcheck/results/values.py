@@ -10,9 +10,10 @@ import numpy as np
 from ovcheck.numerics import Array
 from ovcheck.numerics.dtypes import FLOAT32, is_float, is_string
 from ovcheck.results.report import Number
-from ovcheck.text import show
+from ovcheck.text import clipped, show
 
 _PRINTED_IN_FULL = 1e16  # Python prints a whole float below this with all its digits
+_LONGEST_VALUE = 72  # characters in a list; only a string has more
 _WHOLE_ULP = 1000  # from here on, three digits would cut into an error's whole part
 _LARGEST_SHARE = 1e300  # stands for infinity, which JSON has no number for
 
@@ -44,6 +45,11 @@ def example_values(tensor: Array) -> Any:
     return json.dumps(tensor.item(), ensure_ascii=False)
 
 
+def is_quoted(value: Any) -> bool:
+    """Whether one of `example_values` is a string of the tensor's, and no number."""
+    return isinstance(value, str) and value.startswith('"')
+
+
 def leading_values(values: Iterable[Number], characters: int) -> str:
     """Such as "[1, 2, ...]": the first value, and as many more as fit."""
     texts: list[str] = []
@@ -51,7 +57,7 @@ def leading_values(values: Iterable[Number], characters: int) -> str:
         if texts and len(", ".join([*texts, text])) > characters:
             texts.append("...")
             break
-        texts.append(text)
+        texts.append(clipped(text, _LONGEST_VALUE))
     return f"[{', '.join(texts)}]"
 
 

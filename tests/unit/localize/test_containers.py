@@ -1,4 +1,4 @@
-"""`ovcheck model` judges strings, sequences, optionals and maps."""
+"""`ovcheck model` and `ovcheck compare` judge strings, sequences, optionals and maps."""
 
 import contextlib
 import io
@@ -62,7 +62,7 @@ def run(self, *arguments):
 
 
 def save(text):
-    header = f'<ir_version: 9, opset_import: ["": 18, "{ML}": 3]>'
+    header = f'<ir_version: 9, opset_import: ["": 20, "{ML}": 3]>'
     onnx.save(onnx.parser.parse_model(f"{header} {text}"), "m.onnx")
     return "m.onnx"
 
@@ -139,6 +139,43 @@ def test_a_repro_holds_none_of_the_strings_that_were_fed(ovcheck, plant_in):
     assert exit_code(folder / "repro.py") == 0
 
 
+def test_a_string_that_an_error_quotes_is_not_published(ovcheck, plant_in):
+    plant_in("cpu", before="if 'Secret' in str(feeds): raise ValueError(f'{feeds}, near Secret')")
+    np.savez("in.npz", x0=["Dr Qi has a Secret"])
+    model = save("g (string[1] x0) => (string[1] y) { y = Identity(x0) }")
+    result = ovcheck("model", model, "--input", "in.npz", "--provider", "cpu", "--markdown", "r.md")
+    assert "near Secret" in result.prose
+    published = Path("r.md").read_text()
+    assert ("near word" in published, "Secret" in published, "Qi" in published) == (True, False, False)
+
+
+def test_long_strings_are_shown_where_they_differ(ovcheck, plant_in):
+    plant_in("cpu", "y = np.array([text.replace('right', 'wrong') for text in y], object)")
+    np.savez("in.npz", x0=["a" * 5000 + "right" + "z" * 5000])
+    model = save("g (string[1] x0) => (string[1] y) { y = Identity(x0) }")
+    result = ovcheck("model", model, "--input", "in.npz", "--provider", "cpu")
+    assert all(words in result.prose for words in ("aawrongzz", "aarightzz", "a budget of 0 ("))
+    assert len(result.out) < 2000
+
+
+def test_a_pattern_that_does_not_load_is_not_laid_on_the_inputs(ovcheck):
+    text = 'g (string[N] x0) => (bool[N] y) { y = RegexFullMatch <pattern = "(?u)a"> (x0) }'
+    result = ovcheck("model", save(text), "--provider", "cpu")
+    assert (result.code, "does not load on any inputs" in result.err) == (2, True), result.err
+
+
+def test_no_provider_is_held_to_the_undefined_integers_that_a_loop_gives(ovcheck):
+    text = """g (float[1] x0, float[4] z) => (float[4] y) <int64[1] k = {16}, int64 n = {1}, bool go = {1}> {
+        l = Log(x0)
+        i = Loop(n, go, k) <body = b (int64 t, bool c, int64[1] p) => (bool d, int64[1] q) {
+            d = Identity(c) q = Cast <to = 7> (l) }>
+        large = Add(i, k) w = Cast <to = 7> (x0) small = Less(w, k)
+        bucket = Where(small, k, large) f = Cast <to = 1> (bucket) y = Mul(z, f) }"""
+    np.savez("in.npz", x0=[0], z=[1, 2, 3, 4])
+    result = ovcheck("model", save(text), "--input", "in.npz")
+    assert (result.code, result.findings()) == (0, []), result.out
+
+
 @pytest.mark.parametrize(
     ("provider", "text"),
     [
@@ -177,3 +214,28 @@ def test_models_that_take_a_sequence_are_compared(ovcheck, factor, code):
     original = Path(save(text % 2)).rename("original.onnx")
     assert ovcheck("compare", original, save(text % factor)).code == code
     assert ovcheck("compare", original, "--as", "float16").code == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "old", "new", "kind", "words"),
+    [
+        ("strings", '"secret-', '"other-', "value", "the output y is off by 100%"),
+        ("map", "secret-b", "secret-z", "shape", "a map without the key 'secret-b'"),
+        ("sequence", "axis = 1", "axis = 1, keepdims = 0", "shape", "float32[2] instead of float32[2, 1]"),
+    ],
+    ids=["strings", "keys", "items"],
+)
+def test_strings_and_outlines_are_compared(ovcheck, model, old, new, kind, words):
+    original = Path(save(MODELS[model])).rename("original.onnx")
+    assert ovcheck("compare", original, original).code == 0
+    (finding,) = ovcheck("compare", original, save(MODELS[model].replace(old, new))).findings()
+    assert (finding["kind"], words in finding["message"]) == (kind, True), finding["message"]
+
+
+def test_a_comparison_names_a_rare_label_that_is_lost(ovcheck):
+    text = MODELS["strings"].replace("[3]", "[N]")
+    np.savez("in.npz", x0=([0, 2] * 62 + [1]) * 8)
+    original = Path(save(text)).rename("original.onnx")
+    (finding,) = ovcheck("compare", original, save(text.replace("-b", "-c")), "--input", "in.npz").findings()
+    assert 'off by 100% where the original has "secret-b"' in finding["message"]
+    assert finding["example"]["got_value"] == '"secret-c"'
