@@ -79,11 +79,11 @@ def _is_same_shape(first: onnx.ValueInfoProto, second: onnx.ValueInfoProto) -> b
 
 
 def _type_text(port: onnx.ValueInfoProto) -> str:
-    """A port's type and shape for a message, such as float32[n, 3]."""
+    """A port's type and shape for a message, such as float32[n, 3] or sequence(int64)."""
     code = innermost_type(port.type)
     kind = dtypes.name_of(numpy_type(code)) if code else "of no declared type"
     if is_container_port(port):
-        return f"a container of {kind}"
+        return f"{str(port.type.WhichOneof('value')).removesuffix('_type')}({kind})"
     shape = declared_shape(port)
     return kind if shape is None else f"{kind}[{', '.join(map(str, shape))}]"
 

@@ -230,7 +230,7 @@ class ReferenceValues:
             if failure and failure.any_input:
                 raise InputError(
                     f"the model does not load on any inputs: the runtime refuses its node "
-                    f"'{node.proto.name}' ({node.op}): {message}. Correct that node, and export the model again."
+                    f"'{node.proto.name}' ({node.op}): {message}. Correct it, and export the model again."
                 )
             layouts = (containers.layout_of(self.cutter.values[name]) for name in names)
             operands = ", ".join(f"{kind}{list(shape)}" for kind, shape in layouts)
