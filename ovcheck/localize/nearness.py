@@ -19,8 +19,14 @@ _FULL_WIDTH = 4  # bytes
 
 
 def distances(trace: Trace, got: Mapping[str, Array]) -> dict[str, float]:
-    """The relative L2 error of each tensor. It is infinite where that cannot be measured."""
-    return {name: distance_between(trace.values[name], tensor) for name, tensor in got.items()}
+    """The relative L2 error of each tensor. It is infinite where that cannot be measured.
+
+    It is 0 for a tensor that has many right values, such as a random one, so only the judge looks at that.
+    """
+    return {
+        name: 0.0 if name in trace.one_of_several else distance_between(trace.values[name], tensor)
+        for name, tensor in got.items()
+    }
 
 
 def furthest(trace: Trace, got: Mapping[str, Array]) -> float:
