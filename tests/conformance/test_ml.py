@@ -227,6 +227,12 @@ def test_only_tied_classes_may_swap():
     assert not tie.wholly_undefined
 
 
+def test_a_string_label_may_not_swap_with_the_tie_of_another_row():
+    proto = make("LinearClassifier", classlabels_strings=[*"abcd"], coefficients=np.eye(4).ravel().tolist())
+    ties = truths(proto, np.float32([[1, 1, 0, 0], [0, 0, 1, 1]]))["label"]
+    assert (judge(np.array([["b", "b"]], object), ties) >= FIRST_FAULT).tolist() == [[False, True]]
+
+
 def test_a_missing_value_takes_the_branch_that_the_node_names():
     attributes = trees("target", 1, lambda count: [1.0, 2.0, 3.0, 4.0], count=1)
     for tracks, leaf in ((1, 1), (0, 4)):

@@ -78,13 +78,14 @@ def top_label(labels: Array, value: Array, low: Array, high: Array) -> Truth:
         return Truth(chosen, labels.dtype).undefined_where(tied, "two classes are within rounding of a tie")
     # A wholly undefined label would leave the node unjudged, with its scores.
     if dtypes.is_string(labels.dtype):
-        return Truth(chosen, labels.dtype, also_right=partial(_is_among, set(labels[rivals.any(axis=0)])))
+        ties = {(winner, rival) for winner, row in zip(chosen, rivals, strict=True) for rival in labels[row]}
+        return Truth(chosen, labels.dtype, also_right=partial(_ties_with, ties))
     distance = np.abs(labels.astype(np.float64) - chosen[:, None])
     return Truth(chosen, labels.dtype, slack=np.where(rivals, distance, 0).max(axis=1, initial=0))
 
 
-def _is_among(rivals: set[str], got: str, expected: str) -> bool:
-    return got in rivals
+def _ties_with(ties: set[tuple[str, str]], got: str, expected: str) -> bool:
+    return (expected, got) in ties
 
 
 def classified(call: Call, scores: Truth) -> list[Truth]:
