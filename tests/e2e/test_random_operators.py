@@ -97,3 +97,10 @@ def test_a_repro_accepts_any_right_draw(ovcheck, plant_in, op):
     (script,) = Path("repros").glob("*/repro.py")
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_random_output_is_not_laid_on_rounding(ovcheck):
+    text = """(float[4,16] y, int32[4,9] z) {
+        s = Sigmoid(x0)  y = Bernoulli(s)  z = Multinomial<sample_size=9>(x0) }"""
+    result = ovcheck("model", save(text))
+    assert (result.code, "carried on" in result.prose) == (0, False), result.out
