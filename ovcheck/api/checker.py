@@ -196,8 +196,7 @@ class Checker:
                 ).run()
                 return with_changed_outputs(result, sets[number - 1], self.pool)
 
-            seeded = not request.inputs.files and not request.inputs.arrays
-            result = check_input_sets(check_set, len(sets), seeded=seeded)
+            result = check_input_sets(check_set, len(sets), seeded=not request.inputs.sources)
         result = replace(result, report=reach.completed(result.report))
         unmet = _unmet_limits(result.report, request.min_coverage)
         return self._completed(result, _model_arguments(request), unmet)
@@ -324,8 +323,8 @@ def _read_model(request: ModelRequest) -> list[ModelInputs]:
 def _model_arguments(request: ModelRequest) -> list[str]:
     """The options that chose the model's inputs, as the command line spells them."""
     inputs = request.inputs
-    names = [Path(file).name for file in inputs.files]
-    names += {name for arrays in inputs.arrays for name in arrays}
+    names = [Path(source).name for source in inputs.sources if isinstance(source, str)]
+    names += {name for source in inputs.sources if not isinstance(source, str) for name in source}
     arguments = sorted(f"--input {name}" for name in names)
     arguments += sorted(f"--shape {shape.text}" for shape in inputs.shapes)
     if inputs.seed:

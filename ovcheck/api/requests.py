@@ -318,8 +318,7 @@ def _inputs(arguments: Arguments) -> GivenInputs:
 
     items = arguments.items("inputs")
     return GivenInputs(
-        files=[arguments.as_text("inputs", item) for item in items if not isinstance(item, Mapping)],
-        arrays=[item for item in items if isinstance(item, Mapping)],
+        sources=[item if isinstance(item, Mapping) else arguments.as_text("inputs", item) for item in items],
         shapes=_shapes(arguments),
         seed=_seed(arguments),
         from_python=arguments.from_python,

@@ -19,8 +19,7 @@ class GivenShape(NamedTuple):
 
 
 class GivenInputs(NamedTuple):
-    files: Sequence[str] = ()  # each is FILE or NAME=FILE
-    arrays: Sequence[Mapping[str, Any]] = ()  # a set of inputs each, by their names
+    sources: Sequence[str | Mapping[str, Any]] = ()  # each is FILE, NAME=FILE, or a set of arrays by name
     shapes: Sequence[GivenShape] = ()
     seed: int = 0
     from_python: bool = False  # then an error names the API's keywords

@@ -17,7 +17,7 @@ from ovcheck.plan.given_inputs import GivenInputs
 from ovcheck.plan.given_values import as_declared, type_text
 from ovcheck.plan.input_choice import SeededInputs, tensor_port
 from ovcheck.plan.input_search import InputSearch
-from ovcheck.plan.stored_inputs import GivenValue, StoredInputs
+from ovcheck.plan.stored_inputs import StoredInputs
 
 
 @dataclass
@@ -102,19 +102,12 @@ def _require_feedable(port: onnx.ValueInfoProto) -> None:
 
 
 def input_sets(graph: Graph, given: GivenInputs) -> list[ModelInputs]:
-    """Reads the sets of inputs: each dict of arrays is one, and the files give more. Raises InputError.
+    """Reads the sets of inputs, in the order given. Raises InputError.
 
     With no file and no array, every input is seeded. Otherwise only those that have a given shape are.
     """
-    given_sets = [
-        [GivenValue(name, values, SourceLocation(f"inputs[{name!r}]")) for name, values in arrays.items()]
-        for arrays in given.arrays
-    ]
-    if given.files or not given_sets:
-        empty = ModelInputs(graph)
-        given_sets += StoredInputs(empty.ports, graph.inputs, empty.needs(), given.from_python).sets(
-            given.files
-        )
+    empty = ModelInputs(graph)
+    given_sets = StoredInputs(empty.ports, graph.inputs, empty.needs(), given.from_python).sets(given.sources)
     sets = []
     for number, given_values in enumerate(given_sets, 1):
         inputs = ModelInputs(graph)
@@ -122,7 +115,7 @@ def input_sets(graph: Graph, given: GivenInputs) -> list[ModelInputs]:
             inputs.add(name, values, place)
         shapes = _apply_shapes(inputs, given)
         missing = [name for name in graph.inputs if name not in inputs.tensors and name not in shapes]
-        if missing and (given.files or any(given.arrays)):
+        if missing and any(given.sources):
             which = f" for input set {number}" if len(given_sets) > 1 else ""
             raise _missing_input(inputs, missing[0], which, given.from_python)
         sets += _with_the_rest_seeded(inputs, shapes, given)

@@ -12,6 +12,8 @@ from ovcheck.errors import SourceLocation
 from ovcheck.ir.container_types import is_container_port
 from ovcheck.ir.tensor_files import read_container, read_iterations, read_tensors
 
+_ITERATION_DIGITS = 10  # Polygraphy pads the number in a file's name to this width
+
 
 class GivenValue(NamedTuple):
     name: str  # of the input
@@ -26,27 +28,36 @@ class StoredInputs:
     needs: str  # the sentence with which errors end
     from_python: bool
 
-    def sets(self, files: Sequence[str]) -> list[list[GivenValue]]:
-        """The files' values by set. A file or an iteration that gives an input again starts another set."""
-        sets: list[list[GivenValue]] = [[]]
-        for text in files:
-            for given in self._read(text):
-                if {item.name for item in given} & {item.name for item in sets[-1]}:
-                    sets.append([])
-                sets[-1] += given
-        return sets
+    def sets(self, sources: Sequence[str | Mapping[str, Any]]) -> list[list[GivenValue]]:
+        """The values by set, of which there is at least one.
+
+        A dict is a set of its own. A file or an iteration that gives an input again starts another set.
+        """
+        sets: list[list[GivenValue]] = []
+        open_set: list[GivenValue] | None = None  # the set that a further file may add to
+        for source in sources:
+            if not isinstance(source, str):
+                sets.append(_from_dict(source))
+                open_set = None
+                continue
+            for given in self._read(source):
+                if open_set is None or {item.name for item in given} & {item.name for item in open_set}:
+                    open_set = []
+                    sets.append(open_set)
+                open_set += given
+        return sets or [[]]
 
     def _read(self, text: str) -> Iterator[list[GivenValue]]:
         """What one FILE, NAME=FILE or folder gives: once, or for each of Polygraphy's iterations."""
         place = SourceLocation(f"inputs={text!r}" if self.from_python else f"--input {text}")
         name = self._name_before_file(text, place)
         path = Path(text.removeprefix(f"{name}=") if name else text).expanduser()
-        if path.is_dir() and not name:
+        iterations: Sequence[Mapping[str, Any]]
+        if json_files := _polygraphy_files(path):
+            iterations = [arrays for file in json_files for arrays in read_iterations(file, place)]
+        elif path.is_dir() and not name:
             yield list(self._read_data_set(path, place))
             return
-        iterations: Sequence[Mapping[str, Any]]
-        if path.suffix.lower() == ".json":
-            iterations = read_iterations(path, place)
         else:
             only_input = self.needed[0] if len(self.needed) == 1 else ""
             iterations = [self._read_values(path, name or only_input, place)]
@@ -102,13 +113,27 @@ class StoredInputs:
             if match := re.fullmatch(r"input_(\d+)\.pb", path.name):
                 numbered[int(match[1])] = path
         if not numbered:
-            raise place.error("the folder has no input_0.pb. Name one test_data_set folder, or a file.")
+            raise place.error(
+                "the folder has no input_0.pb. Name one test_data_set folder, a folder from Polygraphy's "
+                "--save-inputs, or a file."
+            )
         for number, path in sorted(numbered.items()):
             by_number = self.needed[number] if number < len(self.needed) else ""
             ((name, values),) = self._read_values(path, by_number, place).items()
             if name not in self.ports:
                 name = by_number or name or path.stem
             yield GivenValue(name, values, SourceLocation(str(path)))
+
+
+def _from_dict(arrays: Mapping[str, Any]) -> list[GivenValue]:
+    return [GivenValue(name, values, SourceLocation(f"inputs[{name!r}]")) for name, values in arrays.items()]
+
+
+def _polygraphy_files(path: Path) -> list[Path]:
+    """The JSON files that the path stands for: itself, or a folder's numbered file for each iteration."""
+    if path.is_dir():
+        return sorted(path.glob(f"{'[0-9]' * _ITERATION_DIGITS}.json"))
+    return [path] if path.suffix.lower() == ".json" else []
 
 
 def _named_values(stored: Mapping[str, Any], name: str, place: SourceLocation) -> Any:

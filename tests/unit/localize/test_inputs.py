@@ -33,7 +33,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def read(files=(), shapes=(), seed=0):
-    given = GivenInputs(files=files, shapes=[shape_from_text(text) for text in shapes], seed=seed)
+    given = GivenInputs(files, shapes=[shape_from_text(text) for text in shapes], seed=seed)
     return input_sets(load_model(Path("m.onnx"), SourceLocation("m.onnx")), given)[0].tensors
 
 

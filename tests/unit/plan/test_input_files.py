@@ -27,10 +27,10 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def read(declared, *files, arrays=()):
+def read(declared, *sources):
     """The value of x in each set."""
     text = f"{HEADER} g ({declared} x) => ({declared} y) {{ y = Identity(x) }}"
-    sets = input_sets(Graph(onnx.parser.parse_model(text)), GivenInputs(files, arrays))
+    sets = input_sets(Graph(onnx.parser.parse_model(text)), GivenInputs(sources))
     return [containers.unwrap(inputs.tensors["x"]) for inputs in sets]
 
 
@@ -48,7 +48,7 @@ def test_every_file_of_strings_gives_the_same():
     np.savez("text.npz", x=WORDS)
     np.save("bytes.npy", np.char.encode(WORDS, "utf-8"))
     onnx.save_tensor(numpy_helper.from_array(WORDS.astype(object)), "text.pb")
-    sets = read("string[3]", "text.npz", "bytes.npy", "text.pb", arrays=[{"x": WORDS.tolist()}])
+    sets = read("string[3]", "text.npz", "bytes.npy", "text.pb", {"x": WORDS.tolist()})
     assert [(x.dtype, x.tolist()) for x in sets] == [(object, WORDS.tolist())] * 4
     assert {type(word) for x in sets for word in x} == {str}
 
@@ -65,7 +65,7 @@ def test_every_file_of_strings_gives_the_same():
 )
 def test_a_container_comes_from_a_data_set_or_from_python(declared, proto, given, expected):
     Path("input_0.pb").write_bytes(proto.SerializeToString())
-    sets = read(declared, ".", "x=input_0.pb", arrays=[{"x": given}])
+    sets = read(declared, ".", "x=input_0.pb", {"x": given})
     assert list(map(repr, sets)) == [repr(expected)] * 3
 
 
@@ -73,6 +73,19 @@ def test_each_iteration_of_polygraphy_is_a_set():
     early = {"array": saved(3 * ROW, np.savez).decode("latin-1")}
     Path("in.json").write_text(json.dumps([{"x": encoded(ROW)}, {"x": encoded(2 * ROW)}, {"x": early}]))
     assert [x.tolist() for x in read("float[2]", "in.json")] == [[1, 2], [2, 4], [3, 6]]
+
+
+def test_polygraphy_may_write_a_folder_with_a_file_for_each_iteration():
+    Path("saved").mkdir()
+    for number in (1, 0, 10):
+        Path(f"saved/{number:010}.json").write_text(json.dumps({"x": encoded(number * ROW)}))
+    assert [x.tolist() for x in read("float[2]", "saved")] == [[0, 0], [1, 2], [10, 20]]
+
+
+def test_files_and_dicts_give_their_sets_in_the_order_given():
+    np.save("x.npy", ROW)
+    sets = read("float[2]", "x.npy", {"x": 2 * ROW}, "x.npy", {"x": 3 * ROW})
+    assert [x[0] for x in sets] == [1, 2, 1, 3]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +119,7 @@ def test_a_wrong_json_file_says_what_is_wrong(content, message):
 )
 def test_values_of_another_kind_are_refused(declared, given, message):
     with pytest.raises(InputError, match=message):
-        read(declared, arrays=[{"x": given}])
+        read(declared, {"x": given})
 
 
 def test_a_tensor_file_is_not_taken_for_an_empty_sequence():
@@ -126,7 +139,7 @@ def test_a_tensor_in_a_sequence_may_not_point_to_another_file():
 def test_an_empty_input_may_break_a_named_size_only_if_a_branch_alone_reads_it():
     def sizes(body):
         text = f"{HEADER} g (bool c, float[n] x, float[n] past) => (float[] y) {body}"
-        given = GivenInputs(arrays=[{"c": False, "x": ROW, "past": ROW[:0]}])
+        given = GivenInputs([{"c": False, "x": ROW, "past": ROW[:0]}])
         return input_sets(Graph(onnx.parser.parse_model(text)), given)[0].sizes
 
     branches = """{ y = If(c) <then_branch = a () => (float[] p) { p = Neg(past) },
