@@ -1,7 +1,5 @@
 """Graphs from a line of ONNX text, for tests that call a package directly."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -25,7 +23,7 @@ def model(body, ports="(float[] x) => (float[] y)", **weights):
 
 
 def loaded(proto):
-    return as_graph(proto, Path("tiny.onnx"), SourceLocation("tiny.onnx"))
+    return as_graph(proto, SourceLocation("tiny.onnx"))
 
 
 def graph(body, ports="(float[] x) => (float[] y)", **weights):

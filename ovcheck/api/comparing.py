@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 
 from msgspec import structs
 
@@ -66,13 +65,11 @@ def _load_models(
         stack.callback(original.folder.close)
     if request.other is None:
         return original, None, None
-    model, folder = request.other.read()
+    model, folder, _ = request.other.read()
     if folder:
         stack.callback(folder.close)
     try:
         other = second_graph(model, request.other.path, folder)
-        if request.other.proto is not None:
-            other = replace(other, path=None)
     except BrokenModel as broken:
         return original, None, broken
     check_ports(original, other, (request.original.path, request.other.path))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import onnx
 
     from ovcheck.ir.graph import Graph
-    from ovcheck.ir.weights import Folder
+    from ovcheck.ir.load import UncheckedModel
 
 
 class GivenModel(NamedTuple):
@@ -30,7 +30,7 @@ class GivenModel(NamedTuple):
             return load_model(self.path, place)
         return load_proto(self.proto, place)
 
-    def read(self) -> tuple[onnx.ModelProto, Folder | None]:
+    def read(self) -> UncheckedModel:
         """An unchecked copy of the model, and the folder of any weights that it does not hold."""
         from ovcheck.ir.load import read_model, read_proto
 

@@ -26,7 +26,7 @@ class BrokenModel(Exception):
 def second_graph(model: onnx.ModelProto, path: Path, folder: Folder | None) -> Graph:
     """The second model as a checked graph. Raises BrokenModel."""
     try:
-        return as_graph(model, path, SourceLocation(str(path)), folder)
+        return as_graph(model, SourceLocation(str(path)), folder)
     except InputError as error:
         raise BrokenModel(str(error.mistakes[0]).removeprefix(f"{path}: ").rstrip(".")) from error
 

@@ -14,20 +14,23 @@ from ovcheck.runtimes.worker.adapter import Declined, Refusal
 
 
 def model_files(block: Block, model: bytes, *, as_deployed: bool) -> ModelFiles | None:
-    """Where a runner finds the model's weights, or None if the model holds them all.
+    """The files that a runner reads for the model, or None if the model's bytes are all that it needs.
 
     With `as_deployed`, the runner loads the user's own file, if that is the model of the block.
     """
+    path = _own_file(block) if as_deployed else ""
     folder = block.folder
-    if folder is None:
-        return None
-    size = external_size(onnx.ModelProto.FromString(model))
-    if not size:
-        return None
-    path = block.subject.path if as_deployed and isinstance(block.subject, Graph) else None
+    if folder and (size := external_size(onnx.ModelProto.FromString(model))):
+        return ModelFiles(str(folder.path), size, path)
+    return ModelFiles(folder="", size=0, path=path) if path else None
+
+
+def _own_file(block: Block) -> str:
+    """The path of the user's file, if a runtime can load it in the place of the block's model."""
+    path = block.subject.path if isinstance(block.subject, Graph) else None
     # Runtimes choose a reader by the suffix, and take only names that are text.
     usable = path and not block.constants and path.suffix == ".onnx" and str(path).isprintable()
-    return ModelFiles(str(folder.path), size, str(path) if usable else "")
+    return str(path) if usable else ""
 
 
 def run_request(runner: Runner, request: Request) -> Reply:

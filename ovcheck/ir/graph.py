@@ -76,7 +76,7 @@ class Graph:
     # For ONNX text: the line that gives each result, and under "" the one that declares the outputs.
     places: Mapping[str, SourceLocation] = field(default_factory=dict)
     folder: Folder | None = None  # of the weights that are not in the model itself
-    path: Path | None = None  # of the user's file, if this is the whole of a large model
+    path: Path | None = None  # of the user's file, if a default session is to load that
     breaches: tuple[str, ...] = ()  # a sentence on each way in which the file breaks the spec, and yet loads
 
     op = "graph"

@@ -5,6 +5,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 from onnx import helper
@@ -95,8 +96,14 @@ def _mistakes_beyond_the_checker(node: Node) -> Iterator[str]:
         yield from against_schema(node)
 
 
-def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx.ModelProto, Folder | None]:
-    """The unchecked model in a file. If `mapped`, its large weights are in the folder that comes with it."""
+class UncheckedModel(NamedTuple):
+    model: onnx.ModelProto
+    folder: Folder | None = None  # of the large weights, if they are not in the model
+    path: Path | None = None  # as `Graph` has it
+
+
+def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> UncheckedModel:
+    """The model in a file. If `mapped`, its large weights are in the folder that comes with it."""
     file_label = "it" if place.file == str(path) else str(path)
     input_files.record(path)
     model = parse_file(path, place, file_label)
@@ -114,9 +121,9 @@ def read_model(path: Path, place: SourceLocation, *, mapped: bool) -> tuple[onnx
         raise place.error(f"cannot read the external data of {path.name}: {one_line(error)}") from error
     if folder is None:
         model, folder = _with_weights_moved(model, large, place)
-    if folder:
-        folder.linked = files.linked
-    return model, folder
+    # A provider may read external data wrongly, which only the user's own file shows.
+    loads_by_path = mapped and bool(folder or external) and not files.linked
+    return UncheckedModel(model, folder, path.absolute() if loads_by_path else None)
 
 
 def _check_size(
@@ -159,11 +166,11 @@ def _damaged_tensor_error(place: SourceLocation, error: ValueError) -> InputErro
 
 def load_model(path: Path, place: SourceLocation, *, mapped: bool = True) -> Graph:
     """The checked Graph in a file. If `mapped`, a large model's weights are in files, and not in memory."""
-    model, folder = read_model(path, place, mapped=mapped)
-    return as_graph(model, path, place, folder)
+    model, folder, by_path = read_model(path, place, mapped=mapped)
+    return as_graph(model, place, folder, by_path)
 
 
-def read_proto(given: onnx.ModelProto, place: SourceLocation) -> tuple[onnx.ModelProto, Folder | None]:
+def read_proto(given: onnx.ModelProto, place: SourceLocation) -> UncheckedModel:
     """Like `read_model`, for a model in memory. It returns a copy, and leaves `given` as it is."""
     if not given.graph.output:
         raise place.error("the model has no outputs. Add one.")
@@ -173,17 +180,17 @@ def read_proto(given: onnx.ModelProto, place: SourceLocation) -> tuple[onnx.Mode
             "Pass the model's path, or load the model with its external data."
         )
     model = copy.deepcopy(given)
-    return _with_weights_moved(model, large_weights(model), place)
+    return UncheckedModel(*_with_weights_moved(model, large_weights(model), place))
 
 
 def load_proto(given: onnx.ModelProto, place: SourceLocation) -> Graph:
     """Like `load_model`, for a model in memory, which it leaves as it is."""
-    model, folder = read_proto(given, place)
-    return replace(as_graph(model, Path(place.file), place, folder), path=None)
+    model, folder, _ = read_proto(given, place)
+    return as_graph(model, place, folder)
 
 
 def as_graph(
-    model: onnx.ModelProto, path: Path, place: SourceLocation, folder: Folder | None = None
+    model: onnx.ModelProto, place: SourceLocation, folder: Folder | None = None, path: Path | None = None
 ) -> Graph:
     """A checked Graph of a model as a file holds it. It changes `model`. Raises InputError.
 
@@ -199,15 +206,7 @@ def as_graph(
     except ValueError as error:
         raise _damaged_tensor_error(place, error) from error
     _name_nodes(model.graph)
-    loads_by_path = folder is not None and not folder.linked
-    graph = Graph(
-        model,
-        written,
-        must_load=True,
-        folder=folder,
-        path=path.absolute() if loads_by_path else None,
-        breaches=tuple(breaches),
-    )
+    graph = Graph(model, written, must_load=True, folder=folder, path=path, breaches=tuple(breaches))
     _check(graph, place)
     return graph
 

@@ -30,7 +30,6 @@ class Folder:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or Path(tempfile.mkdtemp(prefix="ovcheck-"))
         self.temporary = path is None
-        self.linked = False  # the model's own file reaches some of its data through a link
         ignore_errors = True
         self._remove = (
             weakref.finalize(self, shutil.rmtree, self.path, ignore_errors) if self.temporary else None

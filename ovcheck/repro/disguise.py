@@ -6,7 +6,6 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -209,7 +208,7 @@ class _Replacer:
         nodes = [node for holder in (model.graph, *model.functions) for node in all_nodes(holder)]
         bodies = [body for node in nodes for body in subgraphs(node)]
         self._overwrite(nodes, [model.graph, *bodies])
-        loaded = as_graph(model, Path("model.onnx"), SourceLocation("model.onnx"))
+        loaded = as_graph(model, SourceLocation("model.onnx"))
         written = loaded.written if graph.written else None
         return replace(loaded, written=written, must_load=graph.must_load)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import platform
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -77,6 +78,15 @@ def _message(error: Exception) -> str:
     return f"MemoryError: {error}" if isinstance(error, MemoryError) else str(error)
 
 
+def _without_folders(message: str, path: str, folder: str) -> str:
+    """A loader's message, less where the model and its weights are. Reports quote it, and ids rest on it."""
+    message = message.replace(f"Load model from {path} failed:", "")
+    folders = {os.path.dirname(path), folder} - {"", os.sep}  # noqa: PTH120 - it keeps "" as it is
+    for name in sorted(folders, key=len, reverse=True):
+        message = message.replace(name + os.sep, "")
+    return message
+
+
 def _settings(request: Header) -> SessionSettings:
     return SessionSettings.from_wire(request["settings"])
 
@@ -136,7 +146,8 @@ class RunnerServer:
             kernels = self._trace(source, feeds, request["count"]) if placement is None else None
         except Exception as error:
             refusal = error.refusal.name if isinstance(error, Declined) else None
-            self._replies.send({"error": _message(error), "refusal": refusal, "headroom": headroom()})
+            message = _without_folders(_message(error), path, folder)
+            self._replies.send({"error": message, "refusal": refusal, "headroom": headroom()})
             return
         self._replies.send({"placement": placement, "kernels": kernels, "headroom": headroom()})
         point_bytes = sum(rows[:1].nbytes for rows in feeds.values())

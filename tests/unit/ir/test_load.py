@@ -1,7 +1,6 @@
 """Loading and checking a model."""
 
 import copy
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -20,7 +19,7 @@ def test_what_only_the_checker_refuses_loads_and_stays_as_written():
         g (float[] x) => (float[] y) <float[1] w = {1}> { [norm] y = LayerNormalization(x, w) }"""
     )
     written = copy.deepcopy(model)
-    assert as_graph(model, Path("m.onnx"), SourceLocation("m.onnx")).model == written
+    assert as_graph(model, SourceLocation("m.onnx")).model == written
 
 
 def with_weight(values):

@@ -102,7 +102,7 @@ def test_external_data_and_shuffled_nodes_give_the_same_finding(ovcheck):
     model = overflowing(8, 9).model()
     model.graph.node.reverse()
     Path("folder").mkdir()
-    onnx.save(model, "folder/net.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    onnx.save(model, "folder/net.onnx", save_as_external_data=True, location="weights", size_threshold=64)
     assert [finding["nodes"] for finding in ovcheck("model", "folder/net.onnx").findings()] == [["lse"]]
 
 
