@@ -86,6 +86,7 @@ class Spec:
 
     schemas: Sequence[defs.OpSchema] = ()  # where onnx does not have them
     constraints: Constraints | None = None  # on ranks, shapes and attributes; the reference may rely on them
+    unusual: Callable[[Call], Iterable[str]] | None = None  # from `constraints/unusual.py`
     constant_inputs: tuple[str, ...] = ()  # they fix an output's shape, so they are initializers by default
     scalar_inputs: tuple[str, ...] = ()  # constant inputs that are scalars, where the schema omits to say so
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes

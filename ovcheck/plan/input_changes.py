@@ -111,7 +111,7 @@ class InputChanges:
     def _is_about_sizes(self) -> bool:
         if self.obstacle.kind is ObstacleKind.BLANK:
             return 0 in self.obstacle.shape
-        return self.obstacle.kind is not ObstacleKind.OUT_OF_DOMAIN
+        return self.obstacle.kind not in (ObstacleKind.UNUSUAL, ObstacleKind.OUT_OF_DOMAIN)
 
     def _inputs_behind(self, *, by_value: bool) -> list[str]:
         """The seeded inputs that go into the node."""
@@ -126,6 +126,11 @@ class InputChanges:
     @cached_property
     def _operand_shapes(self) -> list[Shape]:
         return [value.data.shape[1:] for value in self.obstacle.operands.values() if value.is_tensor]
+
+    @cached_property
+    def _operand_sizes(self) -> list[int]:
+        """The sizes above 1 of the operands' axes, the smallest first."""
+        return sorted({size for shape in self._operand_shapes for size in shape if size > 1})
 
     @cached_property
     def _demands(self) -> list[_Demand]:
@@ -270,6 +275,9 @@ class InputChanges:
     def _groups_to_refill(self) -> list[list[str]]:
         """The inputs whose values may matter: each alone, and then those of one dtype together."""
         names = self._inputs_behind(by_value=True)
+        if self.obstacle.kind is ObstacleKind.UNUSUAL:
+            unusual = [self.obstacle.node.inputs[int(item.key)] for item in self.obstacle.violations]
+            names = [name for name in names if name in unusual]
         if self.obstacle.kind is ObstacleKind.NOT_AS_DECLARED:
             names = [name for name in names if name in self.seeded.readers.deciding_shapes]
         if self.obstacle.kind in (ObstacleKind.INVALID, ObstacleKind.NOT_AS_DECLARED):
@@ -309,8 +317,9 @@ class InputChanges:
             yield from _FLOAT_VALUES
         elif keys := self.seeded.known_integers(name):
             yield Words(keys)
-        elif is_setting and self.obstacle.kind is ObstacleKind.OUT_OF_DOMAIN:  # it may be a length
-            yield from (RepeatedValues((size,)) for size in self._operand_shapes[0])
+        elif is_setting and self.obstacle.kind is ObstacleKind.OUT_OF_DOMAIN:
+            # It may be a length, or the last position.
+            yield from (RepeatedValues((size - less,)) for less in (0, 1) for size in self._operand_shapes[0])
         yield from self._indices(name)
         yield from (RepeatedValues((number,)) for number in _USUAL_NUMBERS)
         if dtypes.is_float(dtype) and self._only_tests(name):
@@ -341,8 +350,7 @@ class InputChanges:
 
     def _indices(self, name: str) -> Iterator[SeededValues]:
         """Values within each size that the node deals with, and values that rise, as a box's corners do."""
-        sizes = sorted({size for shape in self._operand_shapes for size in shape if size > 1}, reverse=True)
-        yield from (WholeNumbers(0, size - 1) for size in sizes)
+        yield from (WholeNumbers(0, size - 1) for size in reversed(self._operand_sizes))
         yield from map(Positions, range(len(self.seeded.shape(name, self.choice))))
         yield from (Positions(), _DIGITS)
 
@@ -359,6 +367,8 @@ class InputChanges:
             if len(wanted) == count:
                 yield tuple(size or 1 for size in wanted)
                 yield tuple(size or -1 for size in wanted)
+        if count == 1:  # a length is likelier than a number of elements, which may make the results huge
+            yield from ((size,) for size in self._operand_sizes)
         for shape in self._operand_shapes:
             if len(shape) == count > 2:
                 yield (*shape[:2], *(2 * size for size in shape[2:]))

@@ -25,6 +25,7 @@ _MOST_OBSTACLES_LEFT = 4  # a model with more that no change cures is not worth 
 _MOST_ELEMENTS = 2**22  # of an input whose size is chosen; an image of 1024 by 1024 fits
 _MOST_ITEMS = 256  # of a sequence, each of which is seeded on its own
 _MANY_NODES = 200  # a try on a model with more takes a time that can be noticed
+_OF_VALUES = (ObstacleKind.NO_RESULT, ObstacleKind.OUT_OF_DOMAIN)  # a node's shapes do not show these
 
 
 @dataclass
@@ -73,7 +74,7 @@ class InputSearch:
         obstacle = self._finder.first(self._inputs(other), broken_already, to_beat=None)
         return None if obstacle and obstacle.kind is ObstacleKind.INVALID else other
 
-    def _is_worth_a_try(self, choice: InputChoice, to_beat: Obstacle | None = None) -> bool:
+    def _is_worth_a_try(self, choice: InputChoice) -> bool:
         """Whether a try is cheap, or has more to decide than the values of a large model's data."""
         seeded = self.seeded
         counts = [seeded.elements(name, choice) for name in seeded.names]
@@ -89,7 +90,12 @@ class InputSearch:
 
         A node may need several changes, so one that only alters what is wrong with the node is built on. That
         is done at once if the node asked for the change, and else after the other changes.
+
+        A change that makes the node too large to compute only hides what is wrong with its values. That is
+        taken last, and only for a node that does not run otherwise.
         """
+        rests_on_values = obstacle.kind in _OF_VALUES and obstacle.node in self._finder.computed
+        unconfirmed = None
         progress = self._finder.progress
         most_tries = _TRIES_TO_RUN if obstacle.stops_the_model else _TRIES_TO_IMPROVE
         tried = {self._key(choice)}
@@ -110,7 +116,11 @@ class InputSearch:
             tried.add(self._key(changed))
             found = self._try(changed, obstacle)
             if progress(found) > progress(obstacle):
-                return changed, found
+                if not rests_on_values or obstacle.node in self._finder.computed:
+                    return changed, found
+                if obstacle.stops_the_model:
+                    unconfirmed = unconfirmed or changed
+                continue
             if found and found.node is obstacle.node and found.complaint not in complaints:
                 complaints.add(found.complaint)
                 further = InputChanges(self.seeded, changed, found)
@@ -120,7 +130,7 @@ class InputSearch:
                 else:
                     waiting.append(guesses)
                 waiting.appendleft((changed, further.demanded(), is_demanded))
-        return None
+        return (unconfirmed, self._try(unconfirmed)) if unconfirmed else None
 
     def _is_small_enough(self, changed: InputChoice, before: InputChoice) -> bool:
         for name in self.seeded.names:

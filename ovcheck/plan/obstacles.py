@@ -42,8 +42,9 @@ class ObstacleKind(IntEnum):
     INVALID = 0  # the node breaks its constraints
     NO_RESULT = 1  # the reference refuses the values, or leaves the whole result open
     NOT_AS_DECLARED = 2  # a result lacks the shape that the model declares, which optimizers rely on
-    OUT_OF_DOMAIN = 3  # some results are NaN or undefined
-    BLANK = 4  # an output is not exercised
+    UNUSUAL = 3  # an input of the model holds settings that the spec allows, and that models do not have
+    OUT_OF_DOMAIN = 4  # some results are NaN or undefined
+    BLANK = 5  # an output is not exercised
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class ObstacleFinder(Interpreter):
 
     readers: InputReaders
     steps: int = 0  # the nodes that were evaluated, in all tries
+    computed: set[Node] = field(default_factory=set)  # the nodes whose last evaluation looked at values
     _last_step: int = 0  # that this try may take
     _outcomes: dict[Node, _Outcome] = field(default_factory=dict)
     _weights: dict[str, Value] = field(default_factory=dict)
@@ -172,6 +174,7 @@ class ObstacleFinder(Interpreter):
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         """Evaluates a node at any depth, and notes its obstacles. Raises NoReference if it gives nothing."""
         self.steps += 1
+        self.computed.discard(node)
         operands = {name: scope[name] for name in reads(node) if name in scope}
         made = self._results(node, operands)
         self._compare_with_declared(node, operands, values_of(made))
@@ -187,6 +190,7 @@ class ObstacleFinder(Interpreter):
         if bodies(node):
             return self._through_bodies(node, operands)
         self._check_indices(node, operands)
+        self._note_unusual(node, operands)
         if len(shapes) < len(node.outputs) or not all(value.is_tensor for value in operands.values()):
             return self._computed(node, operands)
         if _is_computed(node, operands, shapes):
@@ -229,6 +233,20 @@ class ObstacleFinder(Interpreter):
             self._noted.append(Obstacle(ObstacleKind.NO_RESULT, node, operands))
             raise _NoValues("an index is out of range")
 
+    def _note_unusual(self, node: Node, operands: Mapping[str, Value]) -> None:
+        """Notes an obstacle if one of the node's settings is an input of the model, and is unusual."""
+        find = operator(node.op).spec.unusual
+        if find is None or not any(name in self.readers.graph.inputs for name in node.inputs[1:]):
+            return
+        unusual = set(find(call_of(node, operands)))
+        violations = [
+            Violation(position, formal)
+            for position, (formal, name) in enumerate(zip(node.formal_inputs, node.inputs, strict=False))
+            if formal in unusual and name in self.readers.graph.inputs
+        ]
+        if violations:
+            self._noted.append(Obstacle(ObstacleKind.UNUSUAL, node, operands, violations))
+
     def _computed(self, node: Node, operands: Mapping[str, Value]) -> Made:
         """The node's results by its reference. Values that rest on unknown ones stay unknown."""
         record = operator(node.op)
@@ -240,6 +258,8 @@ class ObstacleFinder(Interpreter):
         indices = [operands[name] for name in index_inputs(node) if name]
         # What goes wrong on made-up values says nothing, unless the indices are to blame.
         is_telling = all_known or (bool(indices) and all(map(is_known, indices)))
+        if is_telling:
+            self.computed.add(node)
         try:
             made = super().step(node, {name: Value(value.data) for name, value in operands.items()})
         except NoReference as reason:

@@ -268,6 +268,9 @@ def group_query_attention(c: Check) -> Shapes:
     c.needs(lengths in ((batch,), (batch, 1)), "seqlens_k", wanted, lengths)
     total = int(c.number("total_sequence_length"))
     c.must(total >= queries, "total_sequence_length", f"be at least the query's length, {queries}")
+    if batch > 1 and queries > 1:  # the documentation has "continuous decoding for batch_size == 1"
+        wanted = f"be the query's length, {queries}, as only a batch of 1 takes several tokens after a past"
+        c.must(total <= queries, "total_sequence_length", wanted)
     _check_group_rotary(c, batch, queries, total, size)
     c.shaped("head_sink", [heads], "one for each head")
     c.stop_if_broken()

@@ -20,6 +20,7 @@ from ovcheck.operators import (
     dtypes,
 )
 from ovcheck.operators.constraints import qlinear as constraints
+from ovcheck.operators.constraints import unusual
 from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.quantizing import EPS, ROUNDED, real, requantized, single
 from ovcheck.operators.math.windows import AUTO_PAD
@@ -197,6 +198,7 @@ OPERATORS = (
         domain=DOMAIN,
         spec=Spec(
             constraints=constraints.convolution,
+            unusual=unusual.quantized_convolution,
             choices=AUTO_PAD,
             readings=_conv_readings,
             from_source="that it is the standard QLinearConv, whose x and y may have their channels last",

@@ -14,6 +14,7 @@ from ovcheck.operators import (
     dtypes,
 )
 from ovcheck.operators.constraints import quantize as constraints
+from ovcheck.operators.constraints import unusual
 from ovcheck.operators.math import linear_quantization as linear
 from ovcheck.operators.math.index_range import outside
 from ovcheck.operators.math.quantizing import ROUNDED
@@ -63,7 +64,7 @@ OPERATORS = (
         ROUNDED,
         probes.quantize,
         domain=DOMAIN,
-        spec=Spec(constraints=constraints.quantize),
+        spec=Spec(constraints=constraints.quantize, unusual=unusual.quantization),
         numerics=Numerics(rounds=True, quantizes=True),
         in_graphs=InGraphs(converts=True),
     ),
@@ -73,7 +74,7 @@ OPERATORS = (
         linear.DEQUANTIZE_BUDGET,
         probes.dequantize,
         domain=DOMAIN,
-        spec=Spec(constraints=constraints.dequantize),
+        spec=Spec(constraints=constraints.dequantize, unusual=unusual.quantization),
         numerics=Numerics(dequantizes=True),
         in_graphs=InGraphs(converts=True),
     ),

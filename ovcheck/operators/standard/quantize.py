@@ -20,6 +20,7 @@ from ovcheck.operators import (
     dtypes,
 )
 from ovcheck.operators.constraints import quantize as constraints
+from ovcheck.operators.constraints import unusual
 from ovcheck.operators.math import linear_quantization as linear
 from ovcheck.operators.math.quantizing import (
     EPS,
@@ -142,7 +143,9 @@ OPERATORS = (
         linear.quantize,
         ROUNDED,
         probes.quantize,
-        spec=Spec(constraints=constraints.quantize, readings=linear.quantize_readings),
+        spec=Spec(
+            constraints=constraints.quantize, unusual=unusual.quantization, readings=linear.quantize_readings
+        ),
         evaluation=Evaluation(cut=cuts.per_tensor),
         numerics=Numerics(rounds=True, quantizes=True),
         in_graphs=InGraphs(converts=True),
@@ -152,7 +155,7 @@ OPERATORS = (
         linear.dequantize,
         linear.DEQUANTIZE_BUDGET,
         probes.dequantize,
-        spec=Spec(constraints=constraints.dequantize),
+        spec=Spec(constraints=constraints.dequantize, unusual=unusual.quantization),
         evaluation=Evaluation(cut=cuts.per_tensor),
         numerics=Numerics(dequantizes=True),
         in_graphs=InGraphs(converts=True),
@@ -187,7 +190,7 @@ OPERATORS = (
         _qlinear_matmul,
         ROUNDED,
         probes.products,
-        spec=Spec(constraints=constraints.linear_matmul),
+        spec=Spec(constraints=constraints.linear_matmul, unusual=unusual.quantization),
         numerics=Numerics(quantized_product=True),
     ),
     Operator(
@@ -195,7 +198,12 @@ OPERATORS = (
         qlinear_conv,
         ROUNDED,
         probes.products,
-        spec=Spec(constraints=constraints.linear_convolution, choices=AUTO_PAD, readings=conv_readings),
+        spec=Spec(
+            constraints=constraints.linear_convolution,
+            unusual=unusual.quantized_convolution,
+            choices=AUTO_PAD,
+            readings=conv_readings,
+        ),
         numerics=Numerics(quantized_product=True),
     ),
 )

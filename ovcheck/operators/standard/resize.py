@@ -23,6 +23,7 @@ from ovcheck.operators import (
     exactly,
 )
 from ovcheck.operators.constraints import sampling as constraints
+from ovcheck.operators.constraints import unusual
 from ovcheck.operators.math.interpolation import (
     NON_FINITE_NEIGHBOUR,
     cubic_kernel,
@@ -264,7 +265,10 @@ OPERATORS = (
         _BUDGET,
         resize_probes,
         spec=Spec(
-            constraints=constraints.resize, constant_inputs=("roi", "scales", "sizes"), choices=_CHOICES
+            constraints=constraints.resize,
+            unusual=unusual.resize,
+            constant_inputs=("roi", "scales", "sizes"),
+            choices=_CHOICES,
         ),
         numerics=Numerics(interpolates=True),
         fuzzing=ForFuzzing(draw="layouts.resize", ranks=IMAGE_RANKS),
@@ -276,6 +280,7 @@ OPERATORS = (
         upsample_probes,
         spec=Spec(
             constraints=constraints.upsample,
+            unusual=unusual.resize,
             constant_inputs=("scales",),
             choices={"mode": ("nearest", "linear", "bilinear")},
         ),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ovcheck.operators import Operator, Spec
-from ovcheck.operators.constraints import elementwise, rows, shape, signal
+from ovcheck.operators.constraints import elementwise, rows, shape, signal, unusual
 from ovcheck.operators.onnx_reference import unverified
 
 
@@ -34,7 +34,12 @@ OPERATORS = (
     *_unprobed(
         _BINS,
         "MelWeightMatrix",
-        spec=Spec(constraints=signal.mel_weights, constant_inputs=_MEL_INPUTS, scalar_inputs=_MEL_INPUTS),
+        spec=Spec(
+            constraints=signal.mel_weights,
+            unusual=unusual.mel_weights,
+            constant_inputs=_MEL_INPUTS,
+            scalar_inputs=_MEL_INPUTS,
+        ),
     ),
     *_unprobed(_LATE, "BitCast", "Expm1", "Log1p", spec=Spec(constraints=elementwise.same_shape)),
     *_unprobed(_LATE, "CumProd", spec=Spec(constraints=rows.along_axis, constant_inputs=("axis",))),

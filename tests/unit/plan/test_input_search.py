@@ -75,11 +75,19 @@ SIZES = {
         one=1,
         table=(6, 2000),
     ),
+    "a past that only one item may have": model_of(
+        """(float[b,s,24] x, float[b,1,p,8] k, float[b,1,p,8] v, int32[b] last, int32 total) => (float[] y) {
+        y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(
+            x, "", "", k, v, last, total) }"""
+    ),
     "a longer sequence": model_of("(seq(float[2]) s) => (float[2] y) { y = SequenceAt(s, i) }", i=5),
 }
 VALUES = {
     "scales": '(float[1,2,4,4] x, float[4] s) => (float[] y) { y = Resize<mode="linear">(x, "", s) }',
     "declared scales": '(float[1,1,4,4] x, float[4] s) => (float[1,1,2,12] y) { y = Resize(x, "", s) }',
+    "sizes": '(float[1,3,4,4] x, int64[4] s) => (float[] y) { y = Resize<mode="cubic">(x, "", "", s) }',
+    "zero points of filters": """(uint8[1,1,4,4] x, float s, uint8 z, uint8[2,1,2,2] w,
+        float[2] t, uint8[2] u) => (uint8[] y) { y = QLinearConv(x, s, z, w, t, u, s, z) }""",
     "a shape": "(float[2,3,4] x, int64[2] s) => (float[] y) { y = Reshape(x, s) }",
     "a shape through a cast": """(float[2,3] x, int32[3] s) => (float[] y) {
         t = Cast<to=7>(s)  y = Reshape(x, t) }""",
@@ -94,6 +102,8 @@ VALUES = {
     "a threshold": """(float[1,6,4] boxes, float[1,1,6] scores, int64[1] n, float[1] iou) => (int64[] y) {
         t = NonMaxSuppression(boxes, scores, n, iou)  one = Constant<value_int=1>()  y = Add(t, one) }""",
     "a zero point": "(int32[5] x, float s, int32 z) => (float[5] y) { y = DequantizeLinear(x, s, z) }",
+    "frequencies": """(int64 n, int64 length, int64 rate, float low, float high) => (float[] y) {
+        y = MelWeightMatrix(n, length, rate, low, high) }""",
     "a logarithm": "(float[64] x) => (float[64] y) { t = Neg(x)  y = Log(t) }",
     "two domains": "(float[9] a, float[9] b) => (float[9] y) { p = Acosh(a)  q = Asin(b)  y = Add(p, q) }",
     "a large image": "(float[1,3,200,200] x) => (float[] y) { y = Sqrt(x) }",
@@ -143,6 +153,20 @@ def test_values_that_work_are_the_plain_ones():
 def test_a_node_that_nothing_suits_does_not_keep_the_others_from_their_values():
     text = "(float[2,3] a, float[8] x) => (float[] y, float[] z) { z = Reshape(a, s)  y = Log(x) }"
     assert (tensors_for(model_of(text, s=[5]))["x"] > 0).all()
+
+
+def test_a_value_that_makes_a_node_too_large_to_compute_is_no_cure():
+    text = """(float[1,7,768] x, int32[1] last, int32 total) => (float[] y) {
+        y, k, v = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(
+            x, "", "", "", "", last, total) }"""
+    tensors = tensors_for(model_of(text))
+    assert (tensors["last"].item(), tensors["total"].item()) == (6, 7)
+
+
+@pytest.mark.parametrize(("op", "source"), [("QuantizeLinear", "float"), ("DequantizeLinear", "float8e5m2")])
+def test_a_scale_is_positive_and_the_zero_point_of_a_float8_is_zero(op, source):
+    tensors = tensors_for(model_of(f"({source}[6] x, float s, float8e5m2 z) => (y) {{ y = {op}(x, s, z) }}"))
+    assert tensors["z"] == 0 and tensors["s"] > 0 and tensors["x"].all()
 
 
 def test_a_large_model_is_tried_without_its_arithmetic(monkeypatch):
