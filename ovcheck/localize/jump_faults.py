@@ -19,6 +19,7 @@ _ALIKE = 4  # a stretch that is cut out repeats its jump if it comes within this
 # A stretch may shrink to nodes that only lose digits, as a mean near zero does. It is tried again without
 # them, up to this many times.
 _SHRINKINGS = 3
+_FEW_NODES = 4  # their allowance is narrow, so a pass by it spares further sessions of the whole model
 
 Found = FaultyNodes | list[Node]  # a fault, or else the nodes whose rounding explains the jump, if any
 
@@ -48,6 +49,8 @@ class JumpFaults:
         while len(jump.nodes) > 1:
             if found := self._shrunk(jump.nodes, _least_distance(jump)):
                 return found
+            if len(jump.nodes) <= _FEW_NODES and self._is_right(jump):
+                return jump.nodes
             narrower = search.narrowed(jump.nodes)
             if narrower is None:
                 jump = search.smallest(jump)
@@ -65,6 +68,13 @@ class JumpFaults:
             return found
         faulty = self.reducer.confirmed_if_wrong(jump.nodes)
         return faulty or self.reducer.confirmer.in_whole(self.trial, self.nodes, jump, judged) or []
+
+    def _is_right(self, jump: Jump) -> bool:
+        """Whether a jump is small, and its nodes are right on the provider's own inputs."""
+        if jump.distance >= FAR:
+            return False
+        judged = judge_on_own_inputs(self._cutter, jump.nodes, jump.got, strict=self.trial.strict)
+        return judged is not None and judged.outcome.passes
 
     def _shrunk(self, nodes: Sequence[Node], least: float, watched: Sequence[str] = ()) -> Found:
         """A fault among nodes that are far off when cut out, or else those whose rounding begins that."""

@@ -1,8 +1,8 @@
 """Reduces nodes that fail together to the fewest that still do, in one kind of session."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import islice
 
 from msgspec import structs
@@ -19,7 +19,7 @@ from ovcheck.localize.target_findings import FaultyNodes
 from ovcheck.plan.points import Points
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.plan.variant import Experiment
-from ovcheck.results.errors import error_words
+from ovcheck.results.errors import are_alike, error_words
 from ovcheck.results.kinds import FindingKind, SessionKind
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
@@ -36,6 +36,17 @@ class Reducer:
     taken_out: TakenOut
     calls: Calls | None = None  # by default, the isolated session
     failure: Failure | None = None  # of the whole model's call; a part counts if it fails in that way too
+    is_further_error: bool = False  # `failure` showed only once some nodes were taken out
+
+    def for_the_error_of(self, nodes: Sequence[Node], outputs: list[str]) -> "Reducer":
+        """The reducer for the nodes' error, which may have hidden behind that of the whole model."""
+        if self._failure_kind is not FindingKind.ERROR or not outputs:
+            return self
+        failure = self._failure_of(self._cut(nodes, outputs))
+        if failure is None or failure.kind is not FindingKind.ERROR or self._is_the_wholes(failure, nodes):
+            return self
+        assert self.failure is not None
+        return replace(self, failure=self.failure._replace(message=failure.message), is_further_error=True)
 
     @property
     def _failure_kind(self) -> FindingKind | None:
@@ -59,43 +70,49 @@ class Reducer:
             return False
         if self.failure:  # a failed call shows without a reference
             if failure := self._failure_of(points):
-                return failure.kind == self._failure_kind
+                return self._is_the_wholes(failure, nodes)
             if not self.taken_out.faulty:  # wrong values are sought only once the failure has its nodes
                 return False
         check = SubgraphCheck(points, self.confirmer.settings.strict)
         result = check.run(self.runner, self.calls, effort=effort)
         if result.failure:
-            return result.failure.kind == self._failure_kind
+            return self._is_the_wholes(result.failure, nodes)
         return result.fails
+
+    def _is_the_wholes(self, failure: Failure, nodes: Sequence[Node]) -> bool:
+        """Whether those nodes' failure is of the whole model's kind, and an error has much the same words."""
+        if failure.kind is not self._failure_kind:
+            return False
+        if failure.kind is not FindingKind.ERROR:
+            return True
+        return are_alike(_words_without_names(failure.message, nodes), self._words_of_the_whole)
+
+    @cached_property
+    def _words_of_the_whole(self) -> list[str]:
+        assert self.failure is not None
+        return _words_without_names(self.failure.message, self.cutter.nodes)
 
     def reduce(self, nodes: Sequence[Node], *, effort: Effort) -> FaultyNodes | None:
         """The fewest of the nodes that still fail, with their findings. None if that is not confirmed."""
-        kept = self._with_the_same_error(nodes)
-        if kept is None or len(kept) > _MOST_NAMED:
-            kept = shrink_list(kept or nodes, partial(self.fails, effort=effort))
-        kept = self.cutter.with_makers(kept)
+        fails = partial(self.fails, effort=effort)
+        around = self._around_the_error(nodes)
+        kept = self.cutter.with_makers(shrink_list(around if around and fails(around) else nodes, fails))
         if len(kept) == len(self.cutter.nodes) and (len(kept) > _MOST_NAMED or self._file_is_at_fault()):
             return None
+        if self.is_further_error and not _are_connected(kept):
+            return None  # nodes that only the cutting has put side by side
         return self._confirmed(kept)
 
-    def _with_the_same_error(self, nodes: Sequence[Node]) -> list[Node] | None:
-        """The fewest nodes that give the error of them all, and not one that cutting makes. None if none."""
-        if self._failure_kind is not FindingKind.ERROR:
-            return None
-        message = self._error_of(nodes)
-        if message is None:
-            return None
-        words = _words_without_names(message, nodes)
-        if len(nodes) > _MANY_NODES:
-            named = [node for node in nodes if any(name in message for name in _names([node]))]
-            # A name may be the start of another, so the node with the longest is meant.
-            meant = sorted(
-                named, key=lambda node: max(len(name) for name in _names([node]) if name in message)
-            )
-            around = with_neighbours(self.cutter.wiring, meant[-1:], nodes)
-            if around and self._error_words_of(around) == words:
-                nodes = around
-        return shrink_list(nodes, lambda part: self._error_words_of(part) == words)
+    def _around_the_error(self, nodes: Sequence[Node]) -> list[Node]:
+        """The nodes around the one that the error of many nodes names. Empty if it names none."""
+        if self._failure_kind is not FindingKind.ERROR or len(nodes) <= _MANY_NODES:
+            return []
+        message = self._error_of(nodes) or ""
+        named = {name: node for node in reversed(nodes) for name in _names([node]) if name in message}
+        if not named:
+            return []
+        longest = max(sorted(named), key=len)  # as one name may be the start of another
+        return with_neighbours(self.cutter.wiring, [named[longest]], nodes)
 
     def confirmed_if_wrong(self, nodes: Sequence[Node]) -> FaultyNodes | None:
         """The nodes with their findings, if they are wrong once they are cut out."""
@@ -141,6 +158,16 @@ class Reducer:
     def _error_words_of(self, nodes: Sequence[Node]) -> list[str] | None:
         message = self._error_of(nodes)
         return None if message is None else _words_without_names(message, nodes)
+
+
+def _are_connected(nodes: Sequence[Node]) -> bool:
+    """Whether each node shares a tensor with another, so that all form one piece."""
+    tensors = {node: set(filter(None, (*node.inputs, *node.outputs))) for node in nodes}
+    reached = tensors.pop(nodes[0])
+    while joined := [node for node, names in tensors.items() if not reached.isdisjoint(names)]:
+        for node in joined:
+            reached |= tensors.pop(node)
+    return not tensors
 
 
 def _names(nodes: Sequence[Node]) -> set[str]:

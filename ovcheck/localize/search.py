@@ -102,7 +102,7 @@ class Search:
         """Whether a node of the whole has no finding but a failed call. Ask only if the whole ran."""
         return faulty.nodes[-1] in self.taken_out.nodes and not faulty.has_wrong_result
 
-    def _reduce_all(self, reducer: Reducer) -> None:
+    def _reduce_all(self, of_whole: Reducer) -> None:
         """Takes out what is known to be wrong, and looks again for as long as the rest fails."""
         if self._rest_is_right:
             return
@@ -112,10 +112,12 @@ class Search:
             rest = self.taken_out.rest()
             is_part = len(rest) < len(self.taken_out.nodes) or is_unfolded
             # Each extra output changes how a provider compiles the rest, so a first look asks for few.
-            if is_part and not reducer.fails(rest, self.cutter.ends(rest), effort=Effort.UNLESS_FAR_OFF):
+            ends = self.cutter.ends(rest)
+            reducer = of_whole.for_the_error_of(rest, ends) if is_part else of_whole
+            if is_part and not reducer.fails(rest, ends, effort=Effort.UNLESS_FAR_OFF):
                 return
             faulty = reducer.reduce(rest, effort=Effort.UNLESS_FAR_OFF)
-            if faulty is None and reducer.fails(rest, effort=Effort.FULL):
+            if faulty is None and not reducer.is_further_error and reducer.fails(rest, effort=Effort.FULL):
                 faulty = reducer.reduce(rest, effort=Effort.FULL)
             if faulty is None or set(rest).isdisjoint(faulty.nodes):
                 return
