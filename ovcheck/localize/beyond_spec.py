@@ -55,7 +55,7 @@ class BeyondSpec:
         return True
 
     def _whole_runs(self, cpu: Runner) -> bool:
-        self._whole = self._whole or _plain_run(cpu, self.cutter.whole.first_block())
+        self._whole = self._whole or _plain_run(cpu, _whole_model(self.cutter))
         return _has_results(self._whole)
 
     def require_harmless_declarations(self, made_up: Container[str], runners: Sequence[Runner]) -> None:
@@ -63,7 +63,7 @@ class BeyondSpec:
         wrong = wrong_declarations(self.cutter, made_up)
         if not wrong:
             return
-        block = self.cutter.whole.first_block()
+        block = _whole_model(self.cutter)
         with _cpu_provider(runners) as cpu:
             trial = Trial.on(cpu, Calls(cpu.target.default_session, default=True))
             declared = trial.run(block)
@@ -83,7 +83,7 @@ class BeyondSpec:
 
 def require_validity(cutter: SubgraphCutter, runner: Runner) -> None:
     """Raises InputError if the model breaks the spec, and the CPU provider does not load it for that."""
-    block = cutter.whole.first_block()
+    block = _whole_model(cutter)
     refusal = _refusal_by_onnx(block)
     if call := next(tolerated_calls(cutter.graph), None):
         refusal = f"{call}."
@@ -98,6 +98,12 @@ def require_validity(cutter: SubgraphCutter, runner: Runner) -> None:
             refusal = f"{'; '.join(cutter.graph.breaches)}."
     if refusal:
         raise InputError(f"the model is not valid: {refusal} Export it again.")
+
+
+def _whole_model(cutter: SubgraphCutter) -> Block:
+    """The model's call, but not by its file's path. A failure to read external data is no breach."""
+    block = cutter.whole.first_block()
+    return replace(block, subject=replace(cutter.graph, path=None)) if cutter.graph.path else block
 
 
 def _refusal_by_onnx(block: Block) -> str:
