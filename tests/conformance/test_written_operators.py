@@ -61,7 +61,7 @@ def spoiled(got, share):
 
 
 # The probes that some release's kernel refuses or gets wrong.
-UNSOUND = ("do_rotary", "transB=0", "swiglu_fusion=2", "fc3", "tiny-scale")
+UNSOUND = ("do_rotary", "transB=0", "swiglu_fusion=2", "fc3", "tiny-scale", "int8-input")
 UNSOUND_IN_QMOE = ("bits=4", "block_size", "activation_type", "normalize_routing_weights=0")
 
 
@@ -114,8 +114,9 @@ def test_a_long_quantized_lstm_gives_no_alarm(cpu_runner, seed):
     assert [caught(*pair) for pair in zip(results, truths_of(block), strict=True)] == [0, 0, 0]
 
 
-def test_quantized_attention_is_attention_on_dequantized_tensors():
-    tensors, attributes = probed("QAttention", u8, "do_rotary=1")
+@pytest.mark.parametrize("hazard", ["do_rotary=1", "int8-input"])
+def test_quantized_attention_is_attention_on_dequantized_tensors(hazard):
+    tensors, attributes = probed("QAttention", u8, hazard)
     x, weights = (
         (tensors[name].astype(f32) - tensors[f"{name}_zero_point"]) * tensors[f"{name}_scale"]
         for name in ("input", "weight")
