@@ -84,7 +84,7 @@ class BeyondSpec:
 def require_validity(cutter: SubgraphCutter, runner: Runner) -> None:
     """Raises InputError if the model breaks the spec, and the CPU provider does not load it for that."""
     block = _whole_model(cutter)
-    refusal = _refusal_by_onnx(block)
+    refusal = refusal_by_onnx(block)
     if call := next(tolerated_calls(cutter.graph), None):
         refusal = f"{call}."
     if not refusal and not cutter.graph.breaches:
@@ -106,7 +106,7 @@ def _whole_model(cutter: SubgraphCutter) -> Block:
     return replace(block, subject=replace(cutter.graph, path=None)) if cutter.graph.path else block
 
 
-def _refusal_by_onnx(block: Block) -> str:
+def refusal_by_onnx(block: Block) -> str:
     """What ONNX's inference says against the model. Empty if it takes it."""
     try:
         block.infer_shapes()

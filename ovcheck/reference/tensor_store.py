@@ -26,6 +26,7 @@ class TensorStore:
         self._room = memory  # in bytes
         self._held: dict[str, Array] = {}
         self._weights: Mapping[str, Array] = {}
+        self._beneath: TensorStore | None = None
         self._offsets: dict[str, int] = {}
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
@@ -38,6 +39,13 @@ class TensorStore:
         self._weights = weights
         for name, tensor in weights.protos.items():
             self.layouts[name] = numpy_type(tensor.data_type), tuple(tensor.dims)
+
+    def overlay(self) -> "TensorStore":
+        """A new store that reads this one's tensors, except those that are put into it."""
+        store = TensorStore()
+        store.layouts = dict(self.layouts)
+        store._beneath = self
+        return store
 
     def hold(self, name: str, tensor: Array) -> None:
         """Adds a tensor that is in memory anyway, so it is not copied and takes no room."""
@@ -67,6 +75,8 @@ class TensorStore:
             return self._held[name]
         if name in self._weights:
             return self._weights[name]
+        if self._beneath and name not in self._offsets:
+            return self._beneath[name]
         dtype, shape = self.layouts[name]
         with self._lock:
             assert self._file is not None
