@@ -114,8 +114,8 @@ def test_a_long_quantized_lstm_gives_no_alarm(cpu_runner, seed):
     assert [caught(*pair) for pair in zip(results, truths_of(block), strict=True)] == [0, 0, 0]
 
 
-@pytest.mark.parametrize("hazard", ["do_rotary=1", "int8-input"])
-def test_quantized_attention_is_attention_on_dequantized_tensors(hazard):
+@pytest.mark.parametrize(("hazard", "other"), [("do_rotary=1", 0), ("int8-input", 1)])
+def test_quantized_attention_is_attention_on_dequantized_tensors(hazard, other):
     tensors, attributes = probed("QAttention", u8, hazard)
     x, weights = (
         (tensors[name].astype(f32) - tensors[f"{name}_zero_point"]) * tensors[f"{name}_scale"]
@@ -124,7 +124,7 @@ def test_quantized_attention_is_attention_on_dequantized_tensors(hazard):
     unfused = truth_of("Attention", {"input": x, "weights": weights, "bias": tensors["bias"]}, **attributes)
     truth = truth_of("QAttention", tensors, **attributes)
     assert caught(unfused.rounded(), truth) == 0
-    assert caught(truth_of("QAttention", tensors, **attributes | {"do_rotary": 0}).rounded(), truth) > 0.9
+    assert caught(truth_of("QAttention", tensors, **attributes | {"do_rotary": other}).rounded(), truth) > 0.9
 
 
 def test_bnb4_without_transposing_multiplies_by_the_weights_as_they_are_stored():
