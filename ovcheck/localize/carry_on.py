@@ -3,14 +3,17 @@
 The reference carries on from the provider's own results of those nodes, and must then reach its outputs.
 """
 
+import contextlib
+import copy
 from collections.abc import Collection, Mapping, Sequence
 
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.localize.jumps import results_by_name
-from ovcheck.localize.nearness import distance_between
+from ovcheck.localize.nearness import distance_between, furthest
 from ovcheck.localize.own_inputs import judge_on_own_inputs
+from ovcheck.localize.subgraph_check import SubgraphCheck
 from ovcheck.numerics import Array
 from ovcheck.plan.subgraphs import SubgraphCutter
 from ovcheck.reference.interpreter import Interpreter
@@ -25,7 +28,7 @@ def is_right_when_carried_on(
     outputs: Mapping[str, Array],
     within: float,
 ) -> bool:
-    """Whether each sensitive node is right on its own inputs, and all else is `within` that distance.
+    """Whether each sensitive node is right on its own inputs, and all else right and `within` that distance.
 
     `outputs` are those of the call that is judged. The run that gives the inner tensors must repeat them.
     """
@@ -42,10 +45,21 @@ def is_right_when_carried_on(
         if judged is None or not judged.outcome.passes:
             return False
     given = {name: got[name] for name in outputs_of(list(sensitive))}
-    right = {name: cutter.values[name] for name in names if name not in given}
-    try:
-        for _, results in cutter.results_after(Interpreter(), given, set(nodes).difference(sensitive)):
-            right |= {name: value.data[0, ...] for name, value in results.items() if name in right}
-    except StoppedAtNode:
-        return False
-    return all(distance_between(tensor, got[name]) <= within for name, tensor in right.items())
+    judged_tensors = {name: tensor for name, tensor in {**got, **outputs}.items() if name not in given}
+    rest = [node for node in nodes if node not in sensitive]
+    carried = copy.copy(cutter)
+    carried.constants = set(cutter.constants)
+    with contextlib.closing(cutter.values.overlay()) as carried.values:
+        for name, tensor in given.items():
+            carried.values.hold(name, tensor)
+        try:
+            for node, results in cutter.results_after(Interpreter(), given, set(rest)):
+                carried.keep(node, results)
+        except StoppedAtNode:
+            return False
+        if furthest(carried, judged_tensors) > within:
+            return False
+        if not judged_tensors:
+            return True
+        # A distance does not show a wrong element that lies beside far larger ones.
+        return not SubgraphCheck(carried.cut(rest, list(judged_tensors)), trial.strict).wrong(judged_tensors)

@@ -13,13 +13,16 @@ from ovcheck.localize.lookalikes import with_neighbours
 from ovcheck.localize.nearness import CLOSE, FAR, furthest
 from ovcheck.localize.own_inputs import judge_on_own_inputs
 from ovcheck.localize.reducer import Reducer
+from ovcheck.localize.subgraph_check import SubgraphCheck
 from ovcheck.localize.target_findings import FaultyNodes
+from ovcheck.operators.registry import operator
 
 _ALIKE = 4  # a stretch that is cut out repeats its jump if it comes within this factor of that distance
 # A stretch may shrink to nodes that only lose digits, as a mean near zero does. It is tried again without
 # them, up to this many times.
 _SHRINKINGS = 3
 _FEW_NODES = 4  # their allowance is narrow, so a pass by it spares further sessions of the whole model
+_MOST_RECOMPUTED = 8  # nodes; about those of a Gelu, the longest elementwise pattern that runtimes fuse
 
 Found = FaultyNodes | list[Node]  # a fault, or else the nodes whose rounding explains the jump, if any
 
@@ -66,8 +69,30 @@ class JumpFaults:
         found = self._shrunk(around, _least_distance(jump), watched=self._cutter.results(jump.nodes))
         if isinstance(found, FaultyNodes):
             return found
-        faulty = self.reducer.confirmed_if_wrong(jump.nodes)
-        return faulty or self.reducer.confirmer.in_whole(self.trial, self.nodes, jump, judged) or []
+        if faulty := self.reducer.confirmed_if_wrong(jump.nodes):
+            return faulty
+        if self._is_right_with_makers(jump):
+            return []
+        return self.reducer.confirmer.in_whole(self.trial, self.nodes, jump, judged) or []
+
+    def _is_right_with_makers(self, jump: Jump) -> bool:
+        """Whether rounding in the elementwise nodes just before the jump explains its results.
+
+        A provider may give a tensor and still compute past it, as when Exp, Add and Log become a Softplus.
+        The jump's nodes then never read the inputs on which they were found wrong.
+        """
+        wiring = self._cutter.wiring
+        nodes = list(jump.nodes)
+        for node in nodes:  # the list grows, the nearest makers first
+            for maker in map(wiring.maker.get, wiring.operands[node]):
+                has_room = len(nodes) < len(jump.nodes) + _MOST_RECOMPUTED
+                is_new = maker in self.nodes and maker not in nodes
+                if maker and has_room and is_new and operator(maker.op).numerics.elementwise:
+                    nodes.append(maker)
+        if len(nodes) == len(jump.nodes):
+            return False
+        got = {name: jump.got[name] for name in self._cutter.results(jump.nodes)}
+        return not SubgraphCheck(self._cutter.cut(nodes, list(got)), self.trial.strict).wrong(got)
 
     def _is_right(self, jump: Jump) -> bool:
         """Whether a jump is small, and its nodes are right on the provider's own inputs."""

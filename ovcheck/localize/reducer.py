@@ -11,6 +11,7 @@ from ovcheck.engine.judge_block import Effort
 from ovcheck.engine.shrink import shrink_list
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
+from ovcheck.localize.beyond_spec import refusal_by_onnx
 from ovcheck.localize.confirmer import Confirmer
 from ovcheck.localize.lookalikes import lookalikes, with_neighbours
 from ovcheck.localize.subgraph_check import SubgraphCheck
@@ -58,7 +59,16 @@ class Reducer:
 
     def _failure_of(self, points: Points) -> Failure | None:
         """Runs a part, and judges nothing."""
-        return Trial.on(self.runner, self.calls).run(points.first_block()).failure
+        failure = Trial.on(self.runner, self.calls).run(points.first_block()).failure
+        return None if failure and self.is_invalid_only_as_a_part(points) else failure
+
+    def is_invalid_only_as_a_part(self, points: Points) -> bool:
+        """Whether ONNX refuses the part, for a shape that it cannot see in the whole model."""
+        return bool(refusal_by_onnx(points.first_block())) and not self._whole_is_invalid
+
+    @cached_property
+    def _whole_is_invalid(self) -> bool:
+        return bool(refusal_by_onnx(self.cutter.whole.first_block()))
 
     def fails(self, nodes: Sequence[Node], outputs: list[str] | None = None, *, effort: Effort) -> bool:
         """Whether the nodes together give a wrong result, or fail as the whole model does.
@@ -76,7 +86,7 @@ class Reducer:
         check = SubgraphCheck(points, self.confirmer.settings.strict)
         result = check.run(self.runner, self.calls, effort=effort)
         if result.failure:
-            return self._is_the_wholes(result.failure, nodes)
+            return self._is_the_wholes(result.failure, nodes) and not self.is_invalid_only_as_a_part(points)
         return result.fails
 
     def _is_the_wholes(self, failure: Failure, nodes: Sequence[Node]) -> bool:

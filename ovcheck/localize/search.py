@@ -49,6 +49,8 @@ class Search:
             return SubgraphResult(execution, failure=execution.failure)
         if not execution.failure and not execution.declined:
             faulty_nodes[:] = [item for item in faulty_nodes if not self._fails_only_when_cut_out(item)]
+        else:
+            faulty_nodes[:] = [item for item in faulty_nodes if not self._is_invalid_when_cut_out(item)]
         handed_over = {name for name, _, taken in execution.placement if not taken}
         left_to_cpu = [node for node in wrong_on_cpu if node.proto.name in handed_over]
         self.taken_out.left_to_cpu = left_to_cpu
@@ -101,6 +103,12 @@ class Search:
     def _fails_only_when_cut_out(self, faulty: FaultyNodes) -> bool:
         """Whether a node of the whole has no finding but a failed call. Ask only if the whole ran."""
         return faulty.nodes[-1] in self.taken_out.nodes and not faulty.has_wrong_result
+
+    def _is_invalid_when_cut_out(self, faulty: FaultyNodes) -> bool:
+        """Whether a node has no finding but a failed call, and the cutting made that call invalid."""
+        if faulty.has_wrong_result:
+            return False
+        return self._reducer(calls=None).is_invalid_only_as_a_part(self.cutter.cut(faulty.nodes))
 
     def _reduce_all(self, of_whole: Reducer) -> None:
         """Takes out what is known to be wrong, and looks again for as long as the rest fails."""
