@@ -17,13 +17,13 @@ from ovcheck.engine.placement import (
     placement_attempts,
     takes_a_node,
 )
+from ovcheck.engine.refusals import decline_if_it_may_refuse
 from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import origin
 from ovcheck.numerics import Array, containers
 from ovcheck.numerics.ulp import counting
-from ovcheck.operators.validity import tolerated
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Remark
@@ -31,7 +31,6 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Reply, Request, ResultSlice, Runner
 from ovcheck.runtimes.precision import cannot_be_pinned
 from ovcheck.runtimes.worker.adapter import Declined, Refusal, Uptake
-from ovcheck.runtimes.worker.refusal_words import MISSING_LOCALE
 from ovcheck.runtimes.worker.session_settings import SessionOptions, SessionSettings
 from ovcheck.runtimes.worker.wire import content, same_bits
 from ovcheck.time_limit import stop_if_given_up
@@ -169,19 +168,6 @@ def _feeds_an_empty_map(block: Block) -> bool:
     stacks = filter(containers.is_container, block.stacks.values())
     given = (containers.unwrap(stack[row, ...]) for stack in stacks for row in range(len(stack)))
     return any(isinstance(container, dict) and not container for container in given)
-
-
-def _decline_if_it_may_refuse(subject: Subject, reply: Reply) -> None:
-    """Raises Declined for an error that is not the provider's fault, but the host's or the model's."""
-    failures = (result for _, result in reply.slices if isinstance(result, Failure))
-    error = next((failure for failure in failures if failure.kind is FindingKind.ERROR), None)
-    if error is None:
-        return
-    if MISSING_LOCALE in error.message:
-        raise Declined(Refusal.NO_LOCALE)
-    computing = [node for node in subject.nodes if node.op != "Constant"]
-    if computing and all(map(tolerated, computing)):  # the spec forbids the call
-        raise Declined(Refusal.CANNOT_LOAD, error.message)
 
 
 class Preview(NamedTuple):
@@ -348,7 +334,7 @@ class Executor:
             if is_last and (failure := load_failure(self.runner, subject, request, declined)):
                 return Reply([ResultSlice(np.arange(request.count), failure)])
             raise
-        _decline_if_it_may_refuse(subject, reply)
+        decline_if_it_may_refuse(subject, reply)
         is_isolated = not request.calls.default
         if attempt.padding.trailing and not reply.opened:
             # A provider can take our own last Identity alone, and fail on its unknown shape.

@@ -29,6 +29,7 @@ TRACT_LACKS = re.compile(
 OPENCV_LACKS = re.compile(r"cannot be loaded by the DNN engine|== CV_\w+|only .* supported")
 # ONNX Runtime says this as it loads a StringNormalizer, or for a case-sensitive one only in a call.
 MISSING_LOCALE = "Failed to construct locale"
+NOT_UTF8 = "'utf-8' codec can't decode"  # Python says this of a string output that it cannot take
 
 
 def says_unsupported(message: str) -> bool:
