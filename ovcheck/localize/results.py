@@ -235,7 +235,9 @@ def _unchecked_runs(found: TargetFindings, unjudged_nodes: Mapping[Node, _NoVerd
     whole = found.whole
     if not found.judged_whole:
         status = Status.DECLINED if whole and whole.execution.declined else Status.UNJUDGED
-        so_far = (found.stopped and found.first_answer) or Remark(Reason.NOT_RUN)
+        so_far = found.first_answer or Remark(Reason.NOT_RUN)
+        if found.finished:
+            so_far = Remark(Reason.NO_PART_TO_JUDGE)
         reason = Remark(Reason.IN_WHOLE_MODEL, whole.unjudged if whole else so_far)
         yield replace(blank, case=f"{blank.case}/whole", status=status, reason=reason)
     for nodes in grouped(unjudged_nodes, lambda node: (node.op, unjudged_nodes[node])):

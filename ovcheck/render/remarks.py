@@ -357,6 +357,7 @@ SENTENCES: Forms = {
     Reason.IN_MANY_NODES: _in_many_nodes,
     Reason.RUNS_NO_NODE: "it runs none of the nodes",
     Reason.NO_NODE_JUDGED: "no node was judged",
+    Reason.NO_PART_TO_JUDGE: "no part of it has results that can be judged",
     Reason.NO_NODE_TO_BLAME: "the whole model is wrong, but no node that it ran can be blamed",
     Reason.LEFT_TO_CPU: "it leaves {} to the CPU provider",
     Reason.BODY_NOT_REACHED: _body_not_reached,

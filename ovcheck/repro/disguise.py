@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import SequenceMatcher
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -31,7 +30,7 @@ from ovcheck.reference.sizes import sizes
 from ovcheck.repro.made_up_values import MAKERS, Maker, is_size, made_up_ids
 from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.errors import error_words
+from ovcheck.results.errors import are_alike, error_words
 from ovcheck.results.kinds import DEADLY, FindingKind
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import Finding, Report, Run
@@ -40,7 +39,6 @@ from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
 
 T = TypeVar("T")
-_SAME_WORDS = 0.7  # the share of two errors' words that must match; sizes and names in them differ
 _KEYED_BY_TENSOR = ("inputs", "got", "expected", "shapes", "dtypes", "leading", "operands")  # of an Example
 _TRIES_AT_A_DEATH = 3  # each try costs a process, or a whole timeout
 
@@ -136,8 +134,7 @@ def _is_same_fault(real: FindingWithCall, made_up: FindingWithCall) -> bool:
         return False
     if wanted.cause and found.cause and wanted.cause != found.cause:
         return False
-    matcher = SequenceMatcher(None, error_words(real.call.error), error_words(made_up.call.error))
-    return matcher.ratio() >= _SAME_WORDS
+    return are_alike(error_words(real.call.error), error_words(made_up.call.error))
 
 
 def _renamed(real: FindingWithCall, names: NeutralNames) -> FindingWithCall:

@@ -31,6 +31,7 @@ class Reason(Enum):
     IN_MANY_NODES = auto()
     RUNS_NO_NODE = auto()
     NO_NODE_JUDGED = auto()
+    NO_PART_TO_JUDGE = auto()
     NO_NODE_TO_BLAME = auto()
     LEFT_TO_CPU = auto()
     BODY_NOT_REACHED = auto()
