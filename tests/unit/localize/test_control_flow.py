@@ -275,3 +275,21 @@ def test_a_bug_report_has_no_name_from_inside(ovcheck, plant_in_graphs, tmp_path
     files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert result.code == 1 and files, result.out + result.err
     assert not [path for path in files if b"secret" in path.read_bytes()]
+
+
+def test_a_node_that_is_invalid_only_once_it_is_cut_out_is_not_blamed(ovcheck, plant_in_graphs):
+    # Range gets a vector, which ONNX cannot see behind the If.
+    text = """g (bool c, float[8] x, int64[1] n) => (float[8] y, int64[?] r) <int64 a = {0}, int64 d = {1}> {
+        m = If (c) <then_branch = t () => (int64[] p) { p = Abs(n) },
+                    else_branch = e () => (int64[] q) { q = Squeeze(n) }>
+        r = Range(a, m, d)
+        [inner] y = Sin(x) }"""
+
+    def give_the_sine_two_inputs(graph, request):
+        for node in graph.node:
+            if node.op_type == "Sin":
+                node.input.append(node.input[0])
+
+    plant_in_graphs("cpu", give_the_sine_two_inputs)
+    result = check(ovcheck, text, *CPU, c=np.array(True), n=np.array([3]))
+    assert blamed(result) == [["inner"]], result.out
