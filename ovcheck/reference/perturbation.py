@@ -22,7 +22,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference import ties
 from ovcheck.reference.interpreter import Value
 from ovcheck.reference.node import node_truths
-from ovcheck.reference.widths import CleanInterpreter, WideInterpreter, quantizes
+from ovcheck.reference.widths import CleanInterpreter, WideInterpreter, equates_floats, quantizes
 
 FIRST_TRIALS = 4  # two mirrored pairs; few, because each costs a pass through the reference
 ALL_TRIALS = 24  # for a result that fails the first trials: a false finding costs more than they do
@@ -77,10 +77,10 @@ class NoisyInterpreter(WideInterpreter):
         return node_truths(node, tensors)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
-        """Evaluates the node. A truth gets its tipped ties and crossed poles, for an output to show."""
+        """Evaluates the node. A truth gets the ties, poles and equalities that noise met, for an output."""
         made = super().step(node, scope)
         for name, (value, truth) in made.items():
-            if truth and quantizes(node, truth):
+            if truth and (quantizes(node, truth) or operator(node.op).numerics.compares):
                 made[name] = value, replace(truth, value=value.data)
             elif truth and self._late and operator(node.op).numerics.pole and dtypes.is_float(truth.dtype):
                 crossed = ~np.isfinite(value.data) & np.isfinite(truth.rounded())
@@ -95,6 +95,8 @@ class NoisyInterpreter(WideInterpreter):
         result = self._moved_by_slack(truth)
         if clean_call and quantizes(node, truth):
             result = self._tipped(node, name, result, operands, *clean_call)
+        elif clean_call and equates_floats(node, operands):
+            result = result | _pass_each_other(node, operands, clean_call[0], result)
         return Value(result)
 
     def _float_result(
@@ -324,3 +326,12 @@ def _crosses_pole(
     before = [part(_aligned(clean[name], result), at) for name in node.inputs]
     now = [part(_aligned(operands[name].data, result), at) for name in node.inputs]
     return pole(before, now)
+
+
+def _pass_each_other(node: Node, operands: Mapping[str, Value], clean: Stacks, result: Array) -> Array:
+    """Where noise reverses the order of two operands, so that a little less of it would make them equal."""
+    left, right = (_aligned(clean[name], result) for name in node.inputs)
+    noisy_left, noisy_right = (_aligned(operands[name].data, result) for name in node.inputs)
+    rises = (left < right) & (noisy_left > noisy_right)
+    falls = (left > right) & (noisy_left < noisy_right)
+    return np.asarray(rises | falls)

@@ -58,7 +58,7 @@ class CleanInterpreter(WideInterpreter):
         self.types: dict[str, DType] = dict(narrow.types) if narrow else {}
         self.overflowed: set[DType] = set()
         self.narrowed: set[str] = set()  # results of casts to a narrow float
-        # The operands and the result of each node that quantizes or has a pole, at each turn of a loop.
+        # The operands and the result of each node that quantizes, has a pole or equates floats, at each turn.
         self.calls: dict[str, list[tuple[Stacks, Array]]] = defaultdict(list)
 
     def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
@@ -76,7 +76,7 @@ class CleanInterpreter(WideInterpreter):
         numerics = operator(node.op).numerics
         if numerics.casts and dtypes.is_narrow(truth.dtype):
             self.narrowed.add(name)
-        if quantizes(node, truth) or numerics.pole:
+        if quantizes(node, truth) or numerics.pole or equates_floats(node, operands):
             self.calls[name].append(({key: item.data for key, item in operands.items()}, value.data))
         return value
 
@@ -119,3 +119,11 @@ def quantizes(node: Node, truth: Truth) -> bool:
     """Whether the node itself rounds to steps."""
     inexact = operator(node.op).budget != EXACT
     return inexact and dtypes.is_integer(truth.dtype) and anywhere(truth.step != 0)
+
+
+def equates_floats(node: Node, operands: Mapping[str, Value]) -> bool:
+    """Whether the node asks if floats are equal."""
+    numerics = operator(node.op).numerics
+    if not numerics.compares or numerics.ordering:
+        return False
+    return all(dtypes.is_float(value.data.dtype) for value in operands.values())

@@ -185,3 +185,11 @@ def test_without_a_wide_long_double_only_inexact_float64_loses_its_reference(mon
     assert truths_of(parsed("g (double[1] x) => (double[1] y) { y = Neg(x) }"), x=[1.0])["y"].value == -1
     overflowing = parsed("g (float[1] x) => (float[1] y) { e = Exp(x) y = Log(e) }")
     assert not refused(overflowing, floats(100), x=floats(100)).any()
+
+
+def test_floats_that_rounding_could_make_equal_may_be_equal():
+    graph = parsed("g (float[3] x, float[3] z) => (bool[3] y) { t = Tanh(x) y = Equal(t, z) }")
+    x = floats(0.3, 0.6, 0.9)
+    tanh = np.tanh(x.astype(np.float64)).astype(np.float32)
+    z = floats(np.nextafter(tanh[0], np.float32(1)), np.nextafter(tanh[1], np.float32(0)), tanh[2] * 1.001)
+    assert refused(graph, np.ones(3, bool), x=x, z=z).tolist() == [False, False, True]
