@@ -65,8 +65,9 @@ def sentence(remark: Remark | None, more: Forms | None = None) -> str:
 
 
 def as_sentence(text: str) -> str:
-    """The text with a capital letter and a full stop."""
-    return f"{text[:1].upper()}{text[1:]}."
+    """The text with a capital letter and a full stop, unless it ends in a question."""
+    stop = "" if text.endswith("?") else "."
+    return f"{text[:1].upper()}{text[1:]}{stop}"
 
 
 def _all_undefined(why: Any = None) -> str:
