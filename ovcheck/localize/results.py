@@ -381,7 +381,9 @@ def _why_not_blamed(finding: Finding, found: TargetFindings) -> _NoVerdict | Non
         return _NoVerdict(Status.UNJUDGED, Remark(Reason.UNSETTLED))
     if finding.output:
         return None
-    return _NoVerdict(Status.UNJUDGED, Remark(Reason.FAILS_ALONE, finding.message))
+    is_declined = found.whole is not None and found.whole.execution.declined is not None
+    status = Status.DECLINED if is_declined else Status.UNJUDGED
+    return _NoVerdict(status, Remark(Reason.FAILS_ALONE, finding.message))
 
 
 def _placed_nodes(found: TargetFindings, *, taken: bool) -> list[str]:

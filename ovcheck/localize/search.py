@@ -9,6 +9,7 @@ from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock
 from ovcheck.engine.judge_block import Effort
 from ovcheck.engine.trial import Trial
+from ovcheck.ir.build import NO_PADDING
 from ovcheck.ir.node import Node
 from ovcheck.localize.affected_outputs import AffectedOutputs
 from ovcheck.localize.confirmer import Confirmer
@@ -23,6 +24,7 @@ from ovcheck.results.kinds import FindingKind
 from ovcheck.results.remarks import Note, Remark
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
+from ovcheck.runtimes.worker.adapter import Refusal
 
 
 @dataclass
@@ -38,7 +40,13 @@ class Search:
     rounding: Rounding
     _rest_is_right: bool = False  # the latest call that was judged passed without the faulty nodes
 
-    def run(self, wrong_on_cpu: Collection[Node], early: Callable[[SubgraphResult], None]) -> SubgraphResult:
+    def run(
+        self,
+        wrong_on_cpu: Collection[Node],
+        early: Callable[[SubgraphResult], None],
+        *,
+        runs_as_deployed: bool,
+    ) -> SubgraphResult:
         """Runs the whole model, finds the nodes to blame, and returns the verdict on the whole.
 
         If the search cannot change that verdict, `early` is told it beforehand.
@@ -47,7 +55,11 @@ class Search:
         execution = self.whole.execute(self.runner)
         if execution.hangs:
             return SubgraphResult(execution, failure=execution.failure)
-        if not execution.failure and not execution.declined:
+        ran = not execution.failure and not execution.declined
+        if runs_as_deployed and _fails_only_when_padded(execution):
+            execution = Execution(declined=Remark(Refusal.NOT_TAKEN, ""), calls=execution.calls)
+            ran = True
+        if ran:
             faulty_nodes[:] = [item for item in faulty_nodes if not self._fails_only_when_cut_out(item)]
         else:
             faulty_nodes[:] = [item for item in faulty_nodes if not self._is_invalid_when_cut_out(item)]
@@ -160,3 +172,11 @@ class Search:
         expected = ExpectedBlock(Experiment(points), block, unbounded)
         outcome = Trial.on(self.runner).check(expected, effort=Effort.FIRST_TRIALS)
         return outcome.execution.outputs_at(0) is not None and not outcome.mismatches
+
+
+def _fails_only_when_padded(execution: Execution) -> bool:
+    """Whether the error is that of a model which the provider takes only with our Identity nodes in it."""
+    failure = execution.failure
+    return (
+        failure is not None and failure.kind is FindingKind.ERROR and execution.attempt.padding != NO_PADDING
+    )

@@ -267,7 +267,8 @@ class Localizer:
             search = Search(
                 deployed.cutter, whole, runner, deployed.confirmer, taken_out, found.notes, deployed.rounding
             )
-            result = search.run(wrong_on_cpu, early=partial(found.set_whole, nodes))
+            runs = found.deployed is not None and found.deployed.outputs_at(0) is not None
+            result = search.run(wrong_on_cpu, partial(found.set_whole, nodes), runs_as_deployed=runs)
             if result.execution.hangs:
                 return False
             found.set_whole(nodes, result)

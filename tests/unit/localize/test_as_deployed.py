@@ -258,3 +258,13 @@ def test_a_costly_model_needs_the_reference_at_another_size_only_if_it_changes(
     result = ovcheck("model", save(THREE.format(n="n")), "--shape", "n=4", "--provider", "cpu")
     assert [finding["cause"] for finding in result.findings()] == causes
     assert sizes == ({4, 5} if causes else {4})
+
+
+def test_an_error_that_needs_our_identity_nodes_is_no_finding_of_a_model(ovcheck, plant_in):
+    refuse_bare = (
+        "if b'Identity' not in model and options['settings'].threads == 1: raise Declined(Refusal.NOT_TAKEN)"
+    )
+    fail_padded = "if b'Identity' in model: raise RuntimeError('planted')"
+    plant_in("openvino", opening=f"if b'Sin' in model:\n{' ' * 12}{refuse_bare}\n{' ' * 12}{fail_padded}")
+    result = ovcheck("model", save("g (float[4] x0) => (float[4] y) { y = Sin(x0) }"))
+    assert (result.code, result.findings()) == (0, []), result.out + result.err
