@@ -26,7 +26,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure, Runner
 
 _MOST_NAMED = 16  # nodes; a larger model that cannot be reduced at all is blamed as a whole
-_MANY_NODES = 256  # halving so many takes slow sessions, so the place that an error names is tried first
+MANY_NODES = 256  # halving so many takes slow sessions, so the place that an error names is tried first
 
 
 @dataclass(frozen=True)
@@ -37,17 +37,29 @@ class Reducer:
     taken_out: TakenOut
     calls: Calls | None = None  # by default, the isolated session
     failure: Failure | None = None  # of the whole model's call; a part counts if it fails in that way too
+    repeats_an_error: bool = False  # `failure` stays once some nodes are taken out
     is_further_error: bool = False  # `failure` showed only once some nodes were taken out
 
-    def for_the_error_of(self, nodes: Sequence[Node], outputs: list[str]) -> "Reducer":
-        """The reducer for the nodes' error, which may have hidden behind that of the whole model."""
-        if self._failure_kind is not FindingKind.ERROR or not outputs:
-            return self
-        failure = self._failure_of(self._cut(nodes, outputs))
-        if failure is None or failure.kind is not FindingKind.ERROR or self._is_the_wholes(failure, nodes):
-            return self
-        assert self.failure is not None
-        return replace(self, failure=self.failure._replace(message=failure.message), is_further_error=True)
+    def for_the_rest(self, nodes: Sequence[Node], outputs: list[str]) -> "Reducer | None":
+        """The reducer for what is left of the model, or None if that does not fail.
+
+        Its error may be another one, which has hidden behind that of the whole model.
+        """
+        if self.failure is None or self.failure.kind is not FindingKind.ERROR or not outputs:
+            return self if self.fails(nodes, outputs, effort=Effort.UNLESS_FAR_OFF) else None
+        points = self._cut(nodes, outputs)
+        failure = self._failure_of(points)
+        if failure is None:
+            return self if self._gives_a_wrong_result(points, nodes, Effort.UNLESS_FAR_OFF) else None
+        if failure.kind is not FindingKind.ERROR:
+            return None
+        is_further = not self._is_the_wholes(failure, nodes)
+        return replace(
+            self,
+            failure=self.failure._replace(message=failure.message),
+            is_further_error=is_further,
+            repeats_an_error=not is_further,
+        )
 
     @property
     def _failure_kind(self) -> FindingKind | None:
@@ -78,11 +90,13 @@ class Reducer:
         points = self._cut(nodes, outputs)
         if not points.subject.outputs:
             return False
-        if self.failure:  # a failed call shows without a reference
-            if failure := self._failure_of(points):
-                return self._is_the_wholes(failure, nodes)
-            if not self.taken_out.faulty:  # wrong values are sought only once the failure has its nodes
-                return False
+        if self.failure and (failure := self._failure_of(points)):  # a failed call shows without a reference
+            return self._is_the_wholes(failure, nodes)
+        return self._gives_a_wrong_result(points, nodes, effort)
+
+    def _gives_a_wrong_result(self, points: Points, nodes: Sequence[Node], effort: Effort) -> bool:
+        if self.failure and not self.taken_out.faulty:
+            return False  # wrong values are sought only once the failure has its nodes
         check = SubgraphCheck(points, self.confirmer.settings.strict)
         result = check.run(self.runner, self.calls, effort=effort)
         if result.failure:
@@ -115,9 +129,9 @@ class Reducer:
 
     def _around_the_error(self, nodes: Sequence[Node]) -> list[Node]:
         """The nodes around the one that the error of many nodes names. Empty if it names none."""
-        if self._failure_kind is not FindingKind.ERROR or len(nodes) <= _MANY_NODES:
+        if self.failure is None or len(nodes) <= MANY_NODES:
             return []
-        message = self._error_of(nodes) or ""
+        message = self.failure.message
         named = {name: node for node in reversed(nodes) for name in _names([node]) if name in message}
         if not named:
             return []
@@ -159,15 +173,13 @@ class Reducer:
         places = islice(lookalikes(self.cutter, faulty.nodes, rest), MOST_LOOKALIKES)
         return [nodes for nodes in places if self._error_words_of(nodes) == words]
 
-    def _error_of(self, nodes: Sequence[Node]) -> str | None:
-        """The message of the error that the nodes give together, if they give one."""
+    def _error_words_of(self, nodes: Sequence[Node]) -> list[str] | None:
+        """The words of the error that the nodes give together, if they give one."""
         points = self._cut(nodes)
         failure = self._failure_of(points) if points.subject.outputs else None
-        return failure.message if failure and failure.kind is FindingKind.ERROR else None
-
-    def _error_words_of(self, nodes: Sequence[Node]) -> list[str] | None:
-        message = self._error_of(nodes)
-        return None if message is None else _words_without_names(message, nodes)
+        if failure is None or failure.kind is not FindingKind.ERROR:
+            return None
+        return _words_without_names(failure.message, nodes)
 
 
 def _are_connected(nodes: Sequence[Node]) -> bool:

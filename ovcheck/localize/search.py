@@ -7,14 +7,14 @@ from functools import cached_property
 from ovcheck import reference
 from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock
-from ovcheck.engine.judge_block import Effort
+from ovcheck.engine.judge_block import Effort, identical
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.build import NO_PADDING
 from ovcheck.ir.node import Node
 from ovcheck.localize.affected_outputs import AffectedOutputs
 from ovcheck.localize.confirmer import Confirmer
 from ovcheck.localize.far_outputs import FarOutputs, Rounding
-from ovcheck.localize.reducer import Reducer
+from ovcheck.localize.reducer import MANY_NODES, Reducer
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.taken_out import MOST_SUBGRAPHS, TakenOut
 from ovcheck.localize.target_findings import FaultyNodes
@@ -38,6 +38,7 @@ class Search:
     taken_out: TakenOut
     notes: list[Remark]
     rounding: Rounding
+    _isolated: SubgraphResult | None = None  # the verdict of `run`
     _rest_is_right: bool = False  # the latest call that was judged passed without the faulty nodes
 
     def run(
@@ -79,11 +80,14 @@ class Search:
             self._affected.set_by_wiring(faulty_nodes, result)
             self._affected.narrow(faulty_nodes, result, all_known=not left_to_cpu)
         self._drop_harmless_overshoots()
+        self._isolated = result
         return result
 
     def judge_default_session(self, execution: Execution) -> SubgraphResult:
         """The verdict on the whole's call in a default session. It adds the faults that jumps there show."""
         known = len(self.taken_out.faulty)
+        if self._isolated and self._isolated.wrong and _same_outputs(self._isolated.execution, execution):
+            return replace(self._isolated, execution=execution)
         result = self._judge(execution, execution.calls)
         self._affected.set_by_wiring(self.taken_out.faulty[known:], result)
         return result
@@ -128,13 +132,15 @@ class Search:
             return
         # An unfolded graph is not the whole either: the fault may lie in the If that it lacks.
         is_unfolded = self.cutter.whole.subject is not self.cutter.graph
-        for _ in range(MOST_SUBGRAPHS):
+        for found in range(MOST_SUBGRAPHS):
             rest = self.taken_out.rest()
             is_part = len(rest) < len(self.taken_out.nodes) or is_unfolded
             # Each extra output changes how a provider compiles the rest, so a first look asks for few.
-            ends = self.cutter.ends(rest)
-            reducer = of_whole.for_the_error_of(rest, ends) if is_part else of_whole
-            if is_part and not reducer.fails(rest, ends, effort=Effort.UNLESS_FAR_OFF):
+            reducer = of_whole.for_the_rest(rest, self.cutter.ends(rest)) if is_part else of_whole
+            if reducer is None:
+                return
+            if found and reducer.repeats_an_error and len(rest) > MANY_NODES:
+                self.notes.append(Remark(Note.SEARCH_STOPPED, found))  # each place is slow, and tells no more
                 return
             faulty = reducer.reduce(rest, effort=Effort.UNLESS_FAR_OFF)
             if faulty is None and not reducer.is_further_error and reducer.fails(rest, effort=Effort.FULL):
@@ -180,3 +186,8 @@ def _fails_only_when_padded(execution: Execution) -> bool:
     return (
         failure is not None and failure.kind is FindingKind.ERROR and execution.attempt.padding != NO_PADDING
     )
+
+
+def _same_outputs(one: Execution, other: Execution) -> bool:
+    outputs, others = one.outputs_at(0), other.outputs_at(0)
+    return outputs is not None and others is not None and all(map(identical, outputs, others))

@@ -437,7 +437,7 @@ SENTENCES: Forms = {
     Note.SOME_TURNS: lambda node, judged, turns: (
         f"the nodes inside {node} were judged alone in {judged:,} of its {turns:,} turns"
     ),
-    Note.SEARCH_STOPPED: "the search stopped after {} subgraphs, and there may be more",
+    Note.SEARCH_STOPPED: "the search stopped after {:s subgraph}, and there may be more",
     Note.OVERSHOOT: "it leaves the operator's range at {}, but within budget and with no effect on the "
     "outputs (a finding under --strict)",
     Note.NOT_TIMED: _not_timed,

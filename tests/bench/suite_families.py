@@ -9,13 +9,14 @@ from tests.bench import harness, real_models
 from tests.bench.model_checks import check, each_model, false_alarms, judged_on_cpu, not_judged
 
 # By their names in `real_models`.
-MODELS = ("lightgbm", "text_pipeline", "dinov2", "t5_first_step", "t5_second_step", "kokoro")
+MODELS = ("lightgbm", "text_pipeline", "dinov2", "t5_first_step", "kokoro")
 # Each branch of the merged decoder has more nodes than this. The If that holds them is one node.
 DECODER_NODES = 500
 
 
 def measure_one(name, folder):
-    checked = check(getattr(real_models, name)(), folder)
+    other_branch = ["--input", real_models.t5_second_step().inputs] if name.startswith("t5") else []
+    checked = check(getattr(real_models, name)(), folder, *other_branch)
     yield not_judged(checked)
     # The points of a run are its nodes and the whole model.
     on_cpu = checked.runs["cpu"]
