@@ -282,3 +282,14 @@ def test_a_second_file_that_is_no_model_is_bad_input(ovcheck):
 def test_a_tolerance_that_could_be_a_percentage_is_refused(ovcheck, share):
     result = ovcheck("compare", save("a.onnx", LAYERS), "a.onnx", "--tolerance", share)
     assert (result.code, f"{share}%" in result.err) == (2, True)
+
+
+def test_a_tie_between_boxes_does_not_stop_a_comparison(ovcheck):
+    text = """<ir_version: 9, opset_import: ["": 18]>
+        g (float[1,2,4] boxes, float[1,1,2] logits) => (int64[?,3] y)
+        <int64[1] most = {10}, float[1] overlap = {0.5}> {
+        scores = Sigmoid(logits) y = NonMaxSuppression(boxes, scores, most, overlap) }"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    np.savez("in.npz", boxes=np.float32([[[0, 0, 1, 1], [5, 5, 6, 6]]]), logits=np.float32([[[20, 25]]]))
+    result = ovcheck("compare", "m.onnx", "--as", "float16", "--input", "in.npz")
+    assert result.code == 0, result.out + result.err

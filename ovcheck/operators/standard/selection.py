@@ -76,8 +76,8 @@ def _non_zero(call: Call) -> Truth | list[Truth]:
     return Truth(np.array(np.nonzero(call.x), np.int64), dtypes.INT64)
 
 
-def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
-    """The boxes kept for one batch and class. None if a tie or rounding decides which they are."""
+def _kept_boxes(corners: Array, scores: Array, call: Call) -> tuple[list[int], bool]:
+    """The boxes kept for one batch and class, and whether a tie or rounding decides which they are."""
     limit = np.ravel(call.get("max_output_boxes_per_class", 0))[0]
     most_overlap = np.ravel(call.get("iou_threshold", 0))[0]
     lowest_score = np.ravel(call.get("score_threshold", -np.inf))[0]
@@ -87,6 +87,7 @@ def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
     waiting = np.argsort(-scores, kind="stable")
     waiting = waiting[scores[waiting] >= lowest_score]
     kept: list[int] = []
+    is_open = False
     while len(waiting) and len(kept) < limit:
         best = int(waiting[0])
         waiting = waiting[1:]
@@ -102,10 +103,10 @@ def _kept_boxes(corners: Array, scores: Array, call: Call) -> list[int] | None:
         near = (np.abs(overlap - most_overlap) < blur) & ~(exact & (overlap == most_overlap))
         doubtful = np.isnan(overlap) | (shared > 0) & near
         if scores[best] == lowest_score or scores[best] in scores[waiting[:1]] or doubtful.any():
-            return None
+            is_open = True
         kept.append(best)
-        waiting = waiting[overlap <= most_overlap]
-    return kept
+        waiting = waiting[~(overlap > most_overlap)]
+    return kept, is_open
 
 
 def _suppress(call: Call) -> Truth | list[Truth]:
@@ -117,13 +118,15 @@ def _suppress(call: Call) -> Truth | list[Truth]:
     if not np.isfinite(boxes).all() or np.isnan(scores).any():
         return unspecified(call, "the spec gives no result for a NaN score, or a box that is not finite")
     rows = []
+    any_is_open = False
     for batch, label in np.ndindex(scores.shape[:2]):
-        if (kept := _kept_boxes(boxes[batch], scores[batch, label], call)) is None:
-            return unspecified(
-                call, "the boxes kept depend on a tie, on rounding at iou_threshold, or on boxes of no area"
-            )
+        kept, is_open = _kept_boxes(boxes[batch], scores[batch, label], call)
+        any_is_open |= is_open
         rows += [(batch, label, box) for box in kept]
-    return Truth(np.array(rows, np.int64).reshape(-1, 3), dtypes.INT64)
+    # An open result is still one of the right ones, with which a comparison of two models can go on.
+    return Truth(np.array(rows, np.int64).reshape(-1, 3), dtypes.INT64).undefined_where(
+        any_is_open, "the boxes kept depend on a tie, on rounding at iou_threshold, or on boxes of no area"
+    )
 
 
 def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
