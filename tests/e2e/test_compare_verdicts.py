@@ -293,3 +293,14 @@ def test_a_tie_between_boxes_does_not_stop_a_comparison(ovcheck):
     np.savez("in.npz", boxes=np.float32([[[0, 0, 1, 1], [5, 5, 6, 6]]]), logits=np.float32([[[20, 25]]]))
     result = ovcheck("compare", "m.onnx", "--as", "float16", "--input", "in.npz")
     assert result.code == 0, result.out + result.err
+
+
+def test_a_score_that_rounds_onto_its_threshold_is_no_pass(ovcheck):
+    text = """<ir_version: 9, opset_import: ["": 18]>
+        g (float[1,2,4] boxes, float[1,1,2] s) => (int64[?,3] y)
+        <int64[1] most = {10}, float[1] half = {0.5}> {
+        %s y = NonMaxSuppression(boxes, scores, most, half, half) }"""
+    onnx.save(onnx.parser.parse_model(text % "scores = Identity(s)"), "a.onnx")
+    onnx.save(onnx.parser.parse_model(text % "h = Cast <to = 10> (s) scores = Cast <to = 1> (h)"), "b.onnx")
+    np.savez("in.npz", boxes=np.float32([[[0, 0, 1, 1], [5, 5, 6, 6]]]), s=np.float32([[[0.9, 0.5001]]]))
+    assert ovcheck("compare", "a.onnx", "b.onnx", "--input", "in.npz").code == 1

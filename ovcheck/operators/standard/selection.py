@@ -76,8 +76,14 @@ def _non_zero(call: Call) -> Truth | list[Truth]:
     return Truth(np.array(np.nonzero(call.x), np.int64), dtypes.INT64)
 
 
-def _kept_boxes(corners: Array, scores: Array, call: Call) -> tuple[list[int], bool]:
-    """The boxes kept for one batch and class, and whether a tie or rounding decides which they are."""
+_BOXES_ARE_OPEN = "the boxes kept depend on a tie, on rounding at iou_threshold, or on boxes of no area"
+
+
+def _kept_boxes(corners: Array, scores: Array, call: Call) -> tuple[list[int], bool] | None:
+    """The boxes kept for one batch and class, and whether equal scores leave their order open.
+
+    None if a threshold or rounding decides which they are, as runtimes then differ.
+    """
     limit = np.ravel(call.get("max_output_boxes_per_class", 0))[0]
     most_overlap = np.ravel(call.get("iou_threshold", 0))[0]
     lowest_score = np.ravel(call.get("score_threshold", -np.inf))[0]
@@ -102,10 +108,12 @@ def _kept_boxes(corners: Array, scores: Array, call: Call) -> tuple[list[int], b
         blur = 2.0**-19 * np.max(np.abs(corners[best])) / np.min(high[best] - low[best])
         near = (np.abs(overlap - most_overlap) < blur) & ~(exact & (overlap == most_overlap))
         doubtful = np.isnan(overlap) | (shared > 0) & near
-        if scores[best] == lowest_score or scores[best] in scores[waiting[:1]] or doubtful.any():
+        if scores[best] == lowest_score or doubtful.any():
+            return None
+        if scores[best] in scores[waiting[:1]]:
             is_open = True
         kept.append(best)
-        waiting = waiting[~(overlap > most_overlap)]
+        waiting = waiting[overlap <= most_overlap]
     return kept, is_open
 
 
@@ -120,13 +128,15 @@ def _suppress(call: Call) -> Truth | list[Truth]:
     rows = []
     any_is_open = False
     for batch, label in np.ndindex(scores.shape[:2]):
-        kept, is_open = _kept_boxes(boxes[batch], scores[batch, label], call)
+        found = _kept_boxes(boxes[batch], scores[batch, label], call)
+        if found is None:
+            return unspecified(call, _BOXES_ARE_OPEN)
+        kept, is_open = found
         any_is_open |= is_open
         rows += [(batch, label, box) for box in kept]
-    # An open result is still one of the right ones, with which a comparison of two models can go on.
-    return Truth(np.array(rows, np.int64).reshape(-1, 3), dtypes.INT64).undefined_where(
-        any_is_open, "the boxes kept depend on a tie, on rounding at iou_threshold, or on boxes of no area"
-    )
+    # Of equal scores the first box wins, which is one right result. A comparison of models goes on with it.
+    truth = Truth(np.array(rows, np.int64).reshape(-1, 3), dtypes.INT64)
+    return truth.undefined_where(any_is_open, _BOXES_ARE_OPEN)
 
 
 def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
