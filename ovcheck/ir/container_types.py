@@ -13,16 +13,21 @@ def is_container_port(port: onnx.ValueInfoProto) -> bool:
     return port.type.WhichOneof("value") in _CONTAINER_FIELDS
 
 
-def innermost_type(declared: onnx.TypeProto) -> int:
-    """ONNX's number for the type of the elements at the bottom, or 0 if it is not declared."""
+def innermost(declared: onnx.TypeProto) -> onnx.TypeProto:
+    """The type of the tensors within a sequence, an optional or a map. A tensor's type stays as it is."""
     match declared.WhichOneof("value"):
         case "sequence_type":
-            return innermost_type(declared.sequence_type.elem_type)
+            return innermost(declared.sequence_type.elem_type)
         case "optional_type":
-            return innermost_type(declared.optional_type.elem_type)
+            return innermost(declared.optional_type.elem_type)
         case "map_type":
-            return innermost_type(declared.map_type.value_type)
-    return int(declared.tensor_type.elem_type)
+            return helper.make_tensor_type_proto(innermost_type(declared.map_type.value_type), shape=())
+    return declared
+
+
+def innermost_type(declared: onnx.TypeProto) -> int:
+    """ONNX's number for the type of the elements at the bottom, or 0 if it is not declared."""
+    return int(innermost(declared).tensor_type.elem_type)
 
 
 def port_for(name: str, array: Array) -> onnx.ValueInfoProto:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.node import Node
+from ovcheck.localize.jumps import results_by_name
 from ovcheck.localize.nearness import CLOSE, distances, rounds_coarsely
 from ovcheck.localize.subgraph_check import SubgraphCheck, SubgraphResult
 from ovcheck.localize.target_findings import FaultyNodes
@@ -75,10 +76,9 @@ class AffectedOutputs:
             names = list(points.subject.outputs)
         else:
             points, names = self.cutter.alone(faulty.nodes[-1])
-        outputs = Trial.on(self.runner).run(points.first_block()).outputs_at(0)
-        if outputs is None:
+        got = results_by_name(Trial.on(self.runner).run(points.first_block()), names)
+        if got is None:
             return None
-        got = dict(zip(names, outputs, strict=True))
         others = set(self.nodes).difference(faulty.nodes)
         wanted = faulty.affects or []
         try:

@@ -63,7 +63,10 @@ class Search:
         if ran:
             faulty_nodes[:] = [item for item in faulty_nodes if not self._fails_only_when_cut_out(item)]
         else:
-            faulty_nodes[:] = [item for item in faulty_nodes if not self._is_invalid_when_cut_out(item)]
+            reducer = self._reducer(calls=None)  # one for all nodes, as it asks ONNX about the whole once
+            faulty_nodes[:] = [
+                item for item in faulty_nodes if not self._is_invalid_when_cut_out(item, reducer)
+            ]
         handed_over = {name for name, _, taken in execution.placement if not taken}
         left_to_cpu = [node for node in wrong_on_cpu if node.proto.name in handed_over]
         self.taken_out.left_to_cpu = left_to_cpu
@@ -120,11 +123,11 @@ class Search:
         """Whether a node of the whole has no finding but a failed call. Ask only if the whole ran."""
         return faulty.nodes[-1] in self.taken_out.nodes and not faulty.has_wrong_result
 
-    def _is_invalid_when_cut_out(self, faulty: FaultyNodes) -> bool:
+    def _is_invalid_when_cut_out(self, faulty: FaultyNodes, reducer: Reducer) -> bool:
         """Whether a node has no finding but a failed call, and the cutting made that call invalid."""
         if faulty.has_wrong_result:
             return False
-        return self._reducer(calls=None).is_invalid_only_as_a_part(self.cutter.cut(faulty.nodes))
+        return reducer.is_invalid_only_as_a_part(self.cutter.cut(faulty.nodes))
 
     def _reduce_all(self, of_whole: Reducer) -> None:
         """Takes out what is known to be wrong, and looks again for as long as the rest fails."""

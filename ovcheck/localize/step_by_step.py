@@ -11,6 +11,7 @@ from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import outputs_of
+from ovcheck.localize.jumps import results_by_name
 from ovcheck.localize.own_inputs import judge_on_own_inputs
 from ovcheck.numerics import Array
 from ovcheck.plan.subgraphs import SubgraphCutter
@@ -44,10 +45,9 @@ class StepByStep:
             return {}
         if cutter.elements(names) > _MOST_ELEMENTS:
             return {}
-        results = Trial.on(runner).run(cutter.cut(self.nodes, names).first_block()).outputs_at(0)
-        if not results:
+        got = results_by_name(Trial.on(runner).run(cutter.cut(self.nodes, names).first_block()), names)
+        if not got:
             return {}
-        got = dict(zip(names, results, strict=False))
         if not all(self._is_right(node, got) for node in self.nodes):
             return {}
         return {name: got[name] for name in self.outputs}

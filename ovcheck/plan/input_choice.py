@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import onnx
-from onnx import helper
 
-from ovcheck.ir.container_types import innermost_type, is_container_port
+from ovcheck.ir.container_types import innermost, is_container_port
 from ovcheck.ir.graph import Graph, declared_shape
 from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array, DType, containers, dtypes
@@ -61,18 +60,6 @@ class InputChoice:
         return InputChoice(
             {**self.sizes, **change.sizes}, {**self.ranks, **change.ranks}, {**self.values, **change.values}
         )
-
-
-def innermost(kind: onnx.TypeProto) -> onnx.TypeProto:
-    """The type of the tensors within a sequence, an optional or a map. A tensor's type stays as it is."""
-    match kind.WhichOneof("value"):
-        case "sequence_type":
-            return innermost(kind.sequence_type.elem_type)
-        case "optional_type":
-            return innermost(kind.optional_type.elem_type)
-        case "map_type":
-            return helper.make_tensor_type_proto(innermost_type(kind), shape=())
-    return kind
 
 
 def tensor_port(port: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
