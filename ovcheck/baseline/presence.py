@@ -6,7 +6,7 @@ from ovcheck.baseline.sightings import checks_as_much
 from ovcheck.results.kinds import NO_RESULT, Presence, SessionKind, Severity
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Finding, Run
-from ovcheck.triage.faults import Member
+from ovcheck.triage.alike import Member
 
 
 def _variant(run: Run) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ from ovcheck.results.kinds import Presence, Severity
 from ovcheck.results.remarks import Remark
 from ovcheck.results.report import Fault, Report
 from ovcheck.results.timeline import Timeline, TriedRelease
-from ovcheck.triage.faults import Member
+from ovcheck.triage.alike import Member
 
 # By version: the release's report, or why it has none.
 Tried = Mapping[str, Report | Remark]

@@ -22,7 +22,7 @@ from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, Finding, Run, stable_id
 from ovcheck.runtimes.client import Runner
-from ovcheck.triage.faults import PROVIDER_WIDE
+from ovcheck.triage.alike import PROVIDER_WIDE
 
 # A case's name must fit in a table, and the start of the root tells cases of the same operators apart.
 _NAMED_OPERATORS = 4

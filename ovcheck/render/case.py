@@ -8,7 +8,7 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.tables import Section
 from ovcheck.results.report import Accuracy, Finding, Report, Run
 from ovcheck.text import grouped
-from ovcheck.triage.faults import Member
+from ovcheck.triage.alike import Member
 
 _LONGEST_LINK = 500  # characters; a link cannot be clipped, so a longer one is shown as text
 _UNSAFE_IN_LINK = set(" <>\"'`\\")  # these could end the link in Markdown or HTML

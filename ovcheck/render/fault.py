@@ -14,7 +14,8 @@ from ovcheck.results.errors import without_assertion
 from ovcheck.results.kinds import NO_RESULT, FindingKind, Severity
 from ovcheck.results.report import Fault, Finding, Report, Run
 from ovcheck.text import counted, listed, printable, some_of
-from ovcheck.triage.faults import PROVIDER_WIDE, Group, Member, feature_names, features, group_findings
+from ovcheck.triage.alike import PROVIDER_WIDE, Member, feature_names, features
+from ovcheck.triage.faults import OneRoot, group_findings
 
 _NAMED = 4  # operators, dtypes or opsets in a title
 _EXTREME_HAZARDS = {"nan", "infinity", "overflow", "underflow", "extremes", "large-integers"}
@@ -38,7 +39,10 @@ def with_faults(report: Report) -> Report:
 def with_titles(report: Report) -> Report:
     """The report with each fault described anew, after its findings were changed."""
     faults = [
-        replace(_fault_from_group(Group(fault.id, report.members(fault))), accepted=fault.accepted)
+        replace(
+            _fault_from_group(OneRoot(fault.id, report.members(fault), fault.other_ids)),
+            accepted=fault.accepted,
+        )
         for fault in report.faults or ()
     ]
     return replace(report, faults=faults)
@@ -57,7 +61,7 @@ def ordered_faults(report: Report) -> list[Fault]:
     return faults
 
 
-def _fault_from_group(group: Group) -> Fault:
+def _fault_from_group(group: OneRoot) -> Fault:
     ops = sorted({op for run, finding in group.members for op in finding.ops or [run.op]})
     causes = [finding.cause for _, finding in group.members if finding.cause]
     cause = causes[0] if causes else None
@@ -65,13 +69,14 @@ def _fault_from_group(group: Group) -> Fault:
     return Fault(
         id=group.id,
         severity=finding.severity,
-        provider=run.provider,
+        provider=finding.blamed or run.provider,
         env=run.env,
         ops=ops,
         cause=cause,
         title=printable(_title(group.members, ops, cause)),
         example=finding.example,
         findings=[item.id for _, item in group.members],
+        other_ids=group.other_ids,
     )
 
 

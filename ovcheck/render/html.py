@@ -24,7 +24,7 @@ from ovcheck.results.remarks import Remark
 from ovcheck.results.report import CaseInfo, Report, Run
 from ovcheck.templating import render_template
 from ovcheck.text import clipped, grouped, printable
-from ovcheck.triage.faults import Member
+from ovcheck.triage.alike import Member
 
 # The page shows no more than this, so that a browser opens it quickly however large the report is.
 _FAULTS = 500  # with a card each

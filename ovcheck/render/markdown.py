@@ -18,7 +18,7 @@ from ovcheck.render.tables import Grid, alike_tables, legend, make_grid, plain_c
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import CaseInfo, Fault, Finding, Report, Run, any_judged
 from ovcheck.text import clipped, counted, grouped, listed, some_of
-from ovcheck.triage.faults import plainness
+from ovcheck.triage.alike import plainness
 
 LIMIT = 65_536  # GitHub's, for the body of an issue
 _SPARE = 1500  # for a few words of the user's own

@@ -8,7 +8,7 @@ from ovcheck.render.fault import ordered_faults
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Report, Run
 from ovcheck.text import grouped
-from ovcheck.triage.faults import Member
+from ovcheck.triage.alike import Member
 
 
 def told_once(report: Report, runs: Sequence[Run]) -> list[Member]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from ovcheck.results.kinds import Status
 from ovcheck.results.report import Report, Run
 from ovcheck.text import grouped
-from ovcheck.triage.faults import PROVIDER_WIDE
+from ovcheck.triage.alike import PROVIDER_WIDE
 
 NO_FINDING = (Status.OK, Status.UNJUDGED, Status.DECLINED, Status.SKIPPED)
 

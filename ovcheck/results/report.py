@@ -227,6 +227,8 @@ class Finding(Record, frozen=True):
     convention: str = ""  # for the severity `convention`: why the spec does not settle it
     graph: str = ""  # for `ovcheck fuzz`: as ONNX text
     root: str = ""  # for `ovcheck fuzz`: a digest of what all the graphs with this fault share
+    fault: str = ""  # its fault's id, where experiments or its case tell that; else its looks decide
+    blamed: str = ""  # the provider whose project is at fault, if that is not the run's provider
 
     @property
     def passes(self) -> tuple[str, ...]:
@@ -247,6 +249,7 @@ class Fault(Record, frozen=True):
     example: Example | None
     findings: list[str]  # their ids; the example comes from the first finding
     accepted: bool = False  # --accepted lists it, so it does not fail the run
+    other_ids: list[str] = []  # that some of its findings have when they are grouped by their looks alone
 
     @property
     def target(self) -> str:
