@@ -229,6 +229,7 @@ class Finding(Record, frozen=True):
     root: str = ""  # for `ovcheck fuzz`: a digest of what all the graphs with this fault share
     fault: str = ""  # its fault's id, where experiments or its case tell that; else its looks decide
     blamed: str = ""  # the provider whose project is at fault, if that is not the run's provider
+    lowered_from: Severity = Severity.UNKNOWN  # its severity but for the rules that triage/migration.py names
 
     @property
     def passes(self) -> tuple[str, ...]:
@@ -277,6 +278,8 @@ class WorseFault(Record, frozen=True):
     kinds: list[FindingKind] = []  # of findings that it did not have
     points: int = 0  # that fail, in the variants where clearly more do
     accepted_points: int = 0  # in those variants
+    still_accepted: list[str] = []  # the ids of its findings whose own entries still hold
+    unlisted: list[str] = []  # the ids of its findings that no entry names
 
 
 class Acceptance(Record, frozen=True):
@@ -476,8 +479,11 @@ class Report(Record, frozen=True, dict=True):
         return severity.rank <= self.fail_on.rank
 
     def accepted_findings(self) -> set[str]:
-        """The ids of the findings of the accepted faults."""
-        return {id_ for fault in self.faults or () if fault.accepted for id_ in fault.findings}
+        """The ids of the findings of the accepted faults, and of the accepted parts of other faults."""
+        ids = {id_ for fault in self.faults or () if fault.accepted for id_ in fault.findings}
+        if self.accepted:
+            ids.update(*(fault.still_accepted for fault in self.accepted.worse))
+        return ids
 
     def failing_findings(self) -> set[str]:
         """The ids of the findings that fail the run. With a baseline, only new or worse ones do."""
@@ -491,7 +497,8 @@ class Report(Record, frozen=True, dict=True):
         if not self.accepted:
             return set()
         worse = {fault.id for fault in self.accepted.worse}
-        return {id_ for fault in self.faults or () if fault.id in worse for id_ in fault.findings}
+        ids = {id_ for fault in self.faults or () if fault.id in worse for id_ in fault.findings}
+        return ids.difference(*(fault.unlisted for fault in self.accepted.worse))
 
     def unjudged_cases(self) -> list[list[Run]]:
         """The runs of each case of `ovcheck run` of which nothing was judged, for a short report to name.
