@@ -435,6 +435,39 @@ class Fuzzing(Record, frozen=True):
     targets: list[FuzzedTarget]
 
 
+class Shard(Record, frozen=True):
+    """Which share of a scan or a fuzz run a report holds, and what is needed to merge it with the others."""
+
+    number: int  # from 1
+    count: int
+    plan: str  # a digest of the whole run's work, which all its shards have
+    arguments: list[str] = []  # of the whole run
+    named_providers: list[str] = []  # each must run something in some shard
+    errors: list[str] = []  # those of the report's errors that no other shard can make up for
+    operators: dict[str, int] = {}  # for a scan: the shard of each operator, in the order of the whole scan
+    pairs: list[tuple[str, str]] = []  # for a fuzz run: those that `Fuzzing.pairs` counts
+    counts: dict[str, dict[str, int]] = {}  # for a fuzz run: what was counted of the graphs, by target
+    min_coverage: float = 0.0  # for a fuzz run
+
+
+class Part(Record, frozen=True):
+    """What one command gave to a report that was merged from several."""
+
+    command: str
+    arguments: list[str]
+    runs: list[int]  # positions in the report's runs
+    cases: list[str] = []
+    excluded: list[str] = []
+    fuzzing: Fuzzing | None = None
+
+
+class HostRuns(Record, frozen=True):
+    """One of the hosts of a merged report."""
+
+    host: Host
+    runs: list[int]  # positions in the report's runs
+
+
 class Report(Record, frozen=True, dict=True):
     format: int
     ovcheck: str
@@ -463,6 +496,10 @@ class Report(Record, frozen=True, dict=True):
     keep_float32: list[str] | None = None  # for `compare --as`: the nodes that bring it within the tolerance
     bisect: list[Timeline] | None = None
     releases: Releases | None = None  # for `bisect`
+    excluded: list[str] = []  # the operators that --exclude left out
+    shard: Shard | None = None
+    parts: list[Part] = []  # if it was merged from the reports of several commands
+    hosts: list[HostRuns] = []  # if it was merged from several hosts; `host` then names them all
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]
