@@ -9,7 +9,7 @@ from ovcheck.engine.settings import Settings
 from ovcheck.engine.workers import Cores, Heartbeat
 from ovcheck.errors import own_failure
 from ovcheck.plan.variant import Variant
-from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.client import Runner, make_runners
 from ovcheck.runtimes.target import Target
 
 Group = Mapping[int, Variant]  # by position among all the variants of a check
@@ -36,6 +36,7 @@ def check_group(
         except Exception as error:
             for runner in runners:
                 runner.discard()  # it may be in the middle of a reply
+                runner.cpu_runner().discard()
             where = f" on {variant.case} (opset {variant.opset}, {variant.dtype})"
             result = VariantResult(error=own_failure(where, error))
         yield result
@@ -48,7 +49,7 @@ def start_in_worker(
 
     It sends no heartbeat, because its runners have timeouts of their own.
     """
-    runners = [Runner(target, timeout) for target in targets]
+    runners = make_runners(targets, timeout)
 
     def check(group: Group) -> dict[int, VariantResult]:
         results = check_group(list(group.values()), runners, settings, Cores(1))

@@ -1,7 +1,6 @@
 """One job of a fuzz run, with runners of its own: in the main process, or in a worker."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from ovcheck.engine.settings import Settings
@@ -11,8 +10,7 @@ from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.follow_up import Fallback, Tested
 from ovcheck.fuzzing.symptom import PASSED, Outcome, execute, one_thread_calls, outcome_of
 from ovcheck.runtimes.calls import Calls
-from ovcheck.runtimes.client import Runner
-from ovcheck.runtimes.registry import RUNTIMES
+from ovcheck.runtimes.client import Runner, make_runners
 from ovcheck.runtimes.target import Target
 
 # Runtimes keep a little memory of every session, so runners are restarted. Each restart costs time.
@@ -24,7 +22,6 @@ class FuzzJob:
 
     def __init__(self, runners: Sequence[Runner], settings: Settings) -> None:
         self._runners = runners
-        self._extra_runners: list[Runner] = []  # of the CPU provider, where it is not among the targets
         self._targets = [Tested(runner, self._fallback(runner), settings) for runner in runners]
         self._batches = 0
 
@@ -35,13 +32,10 @@ class FuzzJob:
         """
         if not runner.target.runtime.falls_back:
             return None
-        for other in self._runners:
-            if other.target.runtime.is_fallback and other.target.env == runner.target.env:
-                return partial(_first_that_is_no_pass, other, [one_thread_calls(other.target), Calls()])
-        cpu = next(item for item in RUNTIMES if item.is_fallback)
-        cpu_runner = Runner(replace(runner.target, runtime=cpu, options={}), runner.timeout)
-        self._extra_runners.append(cpu_runner)
-        return partial(_first_that_is_no_pass, cpu_runner, [Calls()])
+        cpu = runner.cpu_runner()
+        if cpu in self._runners:
+            return partial(_first_that_is_no_pass, cpu, [one_thread_calls(cpu.target), Calls()])
+        return partial(_first_that_is_no_pass, cpu, [Calls()])
 
     def check(self, batch: Batch) -> BatchResult:
         self._batches += 1
@@ -51,9 +45,7 @@ class FuzzJob:
         return check_batch(batch, self._targets)
 
     def close(self) -> None:
-        """Stops the runners that it has made itself."""
-        for runner in self._extra_runners:
-            runner.stop()
+        """Does nothing, as each runner stops the runner of the CPU provider that it has made."""
 
 
 def _first_that_is_no_pass(runner: Runner, sessions: Sequence[Calls], draft: Draft) -> Outcome:
@@ -75,4 +67,4 @@ def start_in_worker(
 
     It sends no heartbeat, because its runners have timeouts of their own.
     """
-    return FuzzJob([Runner(target, timeout) for target in targets], settings).check
+    return FuzzJob(make_runners(targets, timeout), settings).check

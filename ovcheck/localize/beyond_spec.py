@@ -140,13 +140,16 @@ def _cpu_provider(runners: Sequence[Runner]) -> Iterator[Runner]:
         if runner.target.runtime.is_fallback:
             yield runner
             return
-    beside = [runner.target for runner in runners if runner.target.runtime.in_onnxruntime]
-    target = replace(beside[0], runtime=runtime("cpu"), options={}) if beside else Target(runtime("cpu"))
-    cpu = Runner(target, max((runner.timeout for runner in runners), default=DEFAULT_TIMEOUT))
+    beside = [runner for runner in runners if runner.target.runtime.in_onnxruntime]
+    cpu = beside[0].cpu_runner() if beside else Runner(Target(runtime("cpu")), _longest_timeout(runners))
     try:
         yield cpu
     finally:
-        cpu.stop()
+        cpu.discard()  # it may hold the whole model
+
+
+def _longest_timeout(runners: Sequence[Runner]) -> float:
+    return max((runner.timeout for runner in runners), default=DEFAULT_TIMEOUT)
 
 
 def _plain_run(cpu: Runner, block: Block) -> Execution:

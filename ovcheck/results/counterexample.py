@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import onnx
 
-from ovcheck.ir.graph import Subject
+from ovcheck.ir.graph import Graph, Subject
 from ovcheck.judge.truth import Tolerance, Truth
 from ovcheck.numerics import Array
 
@@ -36,3 +36,6 @@ class Counterexample(NamedTuple):
     repeats: int = 0
 
     convention_code: str = ""  # the code of the Convention whose sentence the finding has
+    # Where the optimizer only exposes the fault: the graph that it handed to the provider. That takes the
+    # same fed inputs, holds the constants, and names its outputs alike.
+    rewritten: Graph | None = None

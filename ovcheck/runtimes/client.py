@@ -84,7 +84,10 @@ class Reply:
 class Runner:
     """Talks to the process that holds a target's runtime, and starts another when it dies."""
 
-    def __init__(self, target: Target, timeout: float, process: Process | None = None) -> None:
+    def __init__(
+        self, target: Target, timeout: float, process: Process | None = None, cpu: "Runner | None" = None
+    ) -> None:
+        """`cpu` is the runner that `cpu_runner` gives. Whoever passes one also stops it."""
         self.target = target
         self.timeout = timeout
         self.requirements: list[str] = []  # known once it has started
@@ -93,12 +96,24 @@ class Runner:
         self.own_failures: set[str] = set()  # messages that it also gives with the weights inside the model
         self.shares_memory = False  # some call's output lay in an input, or in another call's output
         self._process = process
+        self._cpu = cpu
+        self._owns_cpu = cpu is None
         self._versions: dict[str, str] | None = None
         self._lock = threading.Lock()
         self._turn = threading.Lock()  # held through one request and its replies
         self._stopped = False
         self._headroom: int | None = None  # as the process last told it
         self._flushes: bool | None = None  # whether the process's first session flushed subnormals to zero
+
+    def cpu_runner(self) -> "Runner":
+        """The runner of `target.on_cpu()`. One that is made here starts on first use, and stops with this."""
+        if self.target.runtime.is_fallback:
+            return self
+        with self._lock:
+            self._raise_if_stopped()
+            if self._cpu is None:
+                self._cpu = Runner(self.target.on_cpu(), self.timeout)
+            return self._cpu
 
     def start(self) -> dict[str, str]:
         """Loads the runtime if it is not loaded, and returns its versions. Raises Absent or Broken."""
@@ -295,6 +310,24 @@ class Runner:
             self._stopped = True
             if self._process:
                 self._process.close()
+            if self._cpu and self._owns_cpu:
+                self._cpu.stop()
+
+
+def make_runners(targets: Sequence[Target], timeout: float, started: Sequence[Process] = ()) -> list[Runner]:
+    """One runner a target. The providers of one ONNX Runtime share the runner of its CPU provider.
+
+    `started` holds one process a target, if they were started early.
+    """
+    early = dict(zip(targets, started, strict=False))
+    runners: dict[Target, Runner] = {}
+    cpu_by_env: dict[str, Runner] = {}
+    for target in sorted(targets, key=lambda target: not target.runtime.is_fallback):
+        cpu = cpu_by_env.get(target.env) if target.runtime.in_onnxruntime else None
+        runners[target] = Runner(target, timeout, early.get(target), cpu)
+        if target.runtime.is_fallback:
+            cpu_by_env[target.env] = runners[target]
+    return [runners[target] for target in targets]
 
 
 def _run_message(request: Request, start: int, stepwise: bool) -> tuple[wire.Header, list[Array]]:

@@ -4,13 +4,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import zip_longest
 from pathlib import Path
 
 from ovcheck.results.kinds import DEFAULT_ENV
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.canary import run_canary
-from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.client import Runner, make_runners
 from ovcheck.runtimes.env_cache import packages_in
 from ovcheck.runtimes.precision import measure_precision
 from ovcheck.runtimes.process import Process
@@ -30,7 +29,7 @@ class Pool:
         self.broken: dict[Target, str] = {}
         self.timeout = timeout
         self._lock = threading.Lock()
-        self._runners = [Runner(target, timeout, early) for target, early in zip_longest(targets, started)]
+        self._runners = make_runners(targets, timeout, started)
         self._idle = [list(self._runners)]
         self._verified = False
         self.closed = False
@@ -107,7 +106,7 @@ class Pool:
             if self._idle:
                 runners = self._idle.pop()
             else:
-                runners = [Runner(target, self.timeout) for target in self.working]
+                runners = make_runners(self.working, self.timeout)
                 self._runners += runners
                 if self.closed:
                     for runner in runners:

@@ -56,6 +56,13 @@ class Target:
         merged = in_order(dict(options) | dict(self.default_session.options))
         return replace(self, default_session=self.default_session._replace(options=merged))
 
+    def on_cpu(self) -> "Target":
+        """The CPU provider of the same ONNX Runtime. For another runtime, that of the default environment."""
+        cpu = next(item for item in RUNTIMES if item.is_fallback)
+        if self.runtime.in_onnxruntime:
+            return replace(self, runtime=cpu, options={})
+        return Target(cpu)
+
     @property
     def provider(self) -> str:
         return self.runtime.name
