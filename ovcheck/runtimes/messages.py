@@ -1,27 +1,28 @@
-"""The errors of runtimes, cut down to their cause."""
+"""The last line of a runtime's error, tidied. Ids rest on it, so these readings must not change.
+
+`whole_messages.py` has what reports quote, and what a finding is graded on.
+"""
 
 import re
 
 # OpenVINO numbers the nodes that it makes, counting from the start of the process.
 _NODE_COUNTER = re.compile(r"(?<=[a-z])_\d+(?=\[\d+\]| \()|(?<=-subgraph)_[\d_]+")
-_SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
+SOURCE_LOCATION = re.compile(r"\S*/(\S+\.(?:cc|cpp|h|hpp):\d+)")
 _LOG_RECORD = re.compile(r"^[\d: .-]+\[[A-Z]:onnxruntime[^\]]*\] ", re.MULTILINE)
-_STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
-_FILLER_LINES = ("Exception from", "Summary:", "-- Conversion is failed for")
+STATUS_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (?:Exception during initialization: )?")
+FILLER_LINES = ("Exception from", "Summary:", "-- Conversion is failed for")
 _LONGEST_CAUSE = 300  # characters; ids rest on the cut text, so this must not change
 # A C++ function's signature, after the line number of its source.
-_SIGNATURE = re.compile(
-    r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? "
-)
+SIGNATURE = re.compile(r"(:\d+) [^(]*::[^(]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?(?: \[with [^\]]*\])? ")
 
 
 def tidy_native(message: str) -> str:
     """The cause in an error of ONNX Runtime or OpenVINO, without build paths and C++ signatures."""
-    lines = [line for line in message.splitlines() if line.strip() and not line.startswith(_FILLER_LINES)]
+    lines = [line for line in message.splitlines() if line.strip() and not line.startswith(FILLER_LINES)]
     cause = (lines[-1] if lines else message).split("Status Message: ")[-1]
     cause = _NODE_COUNTER.sub("", cause.split("CALLBACK HAS THROWN: ")[-1])
-    cause = _SOURCE_LOCATION.sub(r"\1", _STATUS_PREFIX.sub("", cause))
-    cause = _SIGNATURE.sub(r"\1 ", cause).strip()
+    cause = SOURCE_LOCATION.sub(r"\1", STATUS_PREFIX.sub("", cause))
+    cause = SIGNATURE.sub(r"\1 ", cause).strip()
     if len(cause) <= _LONGEST_CAUSE:
         return cause
     return cause[-_LONGEST_CAUSE:].split(" ", 1)[-1]  # its end, from a whole word on

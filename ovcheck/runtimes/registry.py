@@ -9,6 +9,7 @@ from typing import Any
 
 from ovcheck.errors import InputError, last_line, suggest
 from ovcheck.runtimes.messages import tidy_native, tidy_opencv, tidy_tract
+from ovcheck.runtimes.whole_messages import whole_native, whole_plain, whole_tract
 from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, OPENVINO_TELEMETRY
 
 
@@ -49,7 +50,8 @@ class Runtime:
     full_name: str = ""  # what its adapter calls it
     module: str = ""  # it runs by default in each --env that has this package, whose version it reports
     kernels: str = ""  # whose kernels it runs; runtimes with the same kernels cannot confirm each other
-    tidy: Callable[[str], str] = last_line  # cuts an error down to its cause
+    tidy: Callable[[str], str] = last_line  # cuts an error down to the line on which ids rest
+    whole: Callable[[str], str] = whole_plain  # takes only the noise out of an error
     default: bool = False
     in_onnxruntime: bool = False  # so it has ONNX Runtime's optimizer, and a call can override an initializer
     # It is ONNX Runtime's CPU provider, to which the other providers leave the nodes that they do not take.
@@ -112,6 +114,7 @@ def _ort_provider(name: str, **facts: Any) -> Runtime:
         vendor=ONNXRUNTIME,
         full_name=name,
         tidy=tidy_native,
+        whole=whole_native,
         in_onnxruntime=True,
         falls_back=True,
         needs_padding=True,
@@ -186,6 +189,7 @@ RUNTIMES = [
         module="openvino",
         kernels="openvino",
         tidy=tidy_native,
+        whole=whole_native,
         needs_padding=True,
     ),
     _from_file(
@@ -197,6 +201,7 @@ RUNTIMES = [
         installs="tract",
         module="tract",
         tidy=tidy_tract,
+        whole=whole_tract,
     ),
     _from_file(
         "opencv",
@@ -211,6 +216,7 @@ RUNTIMES = [
         ),
         installs="opencv-python-headless",
         tidy=tidy_opencv,
+        whole=tidy_opencv,
     ),
     _from_file(
         "reference",

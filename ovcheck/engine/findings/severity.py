@@ -62,6 +62,7 @@ class Grade(NamedTuple):
     severity: Severity
     convention: Convention | None = None  # why the spec does not settle it
     element: tuple[int, ...] | None = None  # the index of a wrong element that has this severity
+    lowered_from: Severity = Severity.UNKNOWN  # as in a Finding
 
 
 def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:

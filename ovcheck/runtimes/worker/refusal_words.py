@@ -32,5 +32,9 @@ MISSING_LOCALE = "Failed to construct locale"
 NOT_UTF8 = "'utf-8' codec can't decode"  # Python says this of a string output that it cannot take
 
 
+def is_internal_error(message: str) -> bool:
+    return bool(_INTERNAL.search(message))
+
+
 def says_unsupported(message: str) -> bool:
-    return bool(_UNSUPPORTED.search(message)) and not _INTERNAL.search(message)
+    return bool(_UNSUPPORTED.search(message)) and not is_internal_error(message)
