@@ -92,12 +92,15 @@ class Target:
             "custom_ops": self.custom_ops,
         }
 
-    def spawn(self, *, timed: bool = False) -> Process:
-        """Starts a runner's process, or a timed process, under the environment's Python."""
+    def spawn(self, *, timed: bool = False, under: Sequence[str] = ()) -> Process:
+        """Starts a runner's process, or a timed process, under the environment's Python.
+
+        `under` is a command that starts that Python in turn, such as a debugger.
+        """
         # Without -E, PYTHONPATH could put some other runtime under this label. A timing case's Python
         # function gets no -E, because it may import from PYTHONPATH.
         flags = [] if self.env == DEFAULT_ENV or self.runtime is PYTHON else ["-E"]
-        launch = [self.python, *flags, str(Path(__file__).with_name("launch.py"))]
+        launch = [*under, self.python, *flags, str(Path(__file__).with_name("launch.py"))]
         if timed:
             return Process([*launch, "timing.serve", "TimingServer"])
         return Process([*launch, "serve", "RunnerServer"], _KEEP_SMALL_BLOCKS if self.runtime.packs else {})
