@@ -17,6 +17,7 @@ from ovcheck.results.kinds import (
     ChangeKind,
     FindingKind,
     GrowthVerdict,
+    Presence,
     Region,
     SessionKind,
     Severity,
@@ -219,6 +220,9 @@ class Finding(Record, frozen=True):
     also_at: list[list[str]] = []  # for `ovcheck model`: other such nodes, which give the same error
     affects: list[str] | None = None  # for `ovcheck model`: the model's outputs that it makes wrong
     input_sets: list[int] = []  # of several, those that show it, from 1; the first gives the example
+    identities_before: int = 0  # Identity nodes on each input, behind which the example's call ran
+    identities_after: int = 0  # and on each output
+    link: str = ""  # to the upstream issue, if it is a known fault
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
     safe_optimizer: str = ""  # where no pass cures the fault, an optimizer level that does
@@ -251,6 +255,13 @@ class Fault(Record, frozen=True):
     title: str  # without the provider
     example: Example | None
     findings: list[str]  # their ids; the example comes from the first finding
+    # `render.next_steps.with_next_steps` fills in these six.
+    providers: list[str] = []  # on which it shows, if that is not just `provider`
+    only_isolated: bool = False  # a default session has none of its findings
+    links: list[str] = []  # to the upstream issues of its findings
+    latest: Presence | None = None  # whether the newest release has it, if that was run
+    latest_release: str = ""
+    next_command: str = ""  # writes its bug report
     accepted: bool = False  # --accepted lists it, so it does not fail the run
     other_ids: list[str] = []  # that some of its findings have when they are grouped by their looks alone
 
