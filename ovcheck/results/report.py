@@ -215,6 +215,7 @@ class Finding(Record, frozen=True):
     failing_points: list[Span] = []  # of point numbers, where nothing is swept
     budget: str = ""
     message: Remark | None = None  # the runtime's error, or what is special about this finding
+    error_words: str = ""  # those of the last line of the runtime's error, by which errors look alike
     nodes: list[str] = []
     ops: list[str] = []  # the operator of each of the nodes
     also_at: list[list[str]] = []  # for `ovcheck model`: other such nodes, which give the same error
