@@ -6,36 +6,38 @@ from dataclasses import replace
 from msgspec import structs
 
 from ovcheck.baseline.accepted_file import Entry
-from ovcheck.baseline.extent import is_clearly_more
-from ovcheck.baseline.sightings import Coverage, Sighting, same_sighting
-from ovcheck.casefile.yaml_tree import as_read
-from ovcheck.results.kinds import FindingKind
-from ovcheck.results.report import Acceptance, Fault, GoneFault, Report, WorseFault
+from ovcheck.baseline.matching import Match, by_entry, by_fault, match_findings
+from ovcheck.baseline.sightings import Coverage, Seen, joined_seen, stored_target
+from ovcheck.baseline.worse import how_worse
+from ovcheck.results.kinds import Severity
+from ovcheck.results.report import Acceptance, Fault, GoneFault, Report
 from ovcheck.results.stored import as_stored
 
 
 def with_accepted(report: Report, entries: Sequence[Entry]) -> Report:
     """Marks the faults that the entries accept, and notes the entries that are gone, worse or lost."""
     coverage = Coverage(report)
-    found = {fault.id: fault for fault in report.faults or ()}
+    matches = match_findings(report, entries, coverage)
     accepted = set()
-    gone = []
     worse = []
+    for id_, of_fault in by_fault(matches).items():
+        if all(match.accepted for match in of_fault):
+            accepted.add(id_)
+        elif any(match.entries for match in of_fault):
+            worse.append(how_worse(id_, of_fault))
+    named = by_entry(matches)
+    gone = []
     lost = []
     unchecked = 0
     for entry in entries:
-        fault = found.get(entry.id)
-        if fault and (news := _how_worse(entry, fault, coverage)):
-            worse.append(news)
-        elif fault:
-            accepted.add(fault.id)
-        if coverage.lost(entry.target, entry.seen, fault):
+        members = [match.member for match in named.get(entry.id, ())]
+        if coverage.lost(entry.seen, members):
             lost.append(_as_gone_fault(entry))
-        elif fault is None and _updated(entry, None, coverage) is None:
+        elif not members and _without_findings(entry, coverage) is None:
             gone.append(_as_gone_fault(entry))
-        elif fault is None:
+        elif not members:
             unchecked += 1
-    faults = [structs.replace(fault, accepted=fault.id in accepted) for fault in found.values()]
+    faults = [structs.replace(fault, accepted=fault.id in accepted) for fault in report.faults or ()]
     return structs.replace(report, faults=faults, accepted=Acceptance(gone, worse, lost, unchecked))
 
 
@@ -43,84 +45,124 @@ def _as_gone_fault(entry: Entry) -> GoneFault:
     return GoneFault(entry.id, entry.severity, entry.target, entry.title, entry.reason, entry.link)
 
 
-def _how_worse(entry: Entry, fault: Fault, coverage: Coverage) -> WorseFault | None:
-    """How the fault goes beyond what its entry accepts. None if it does not.
-
-    An entry that does not say where its fault was seen accepts it anywhere. In a fuzz run, every entry does.
-    """
-    news = WorseFault(fault.id)
-    if fault.severity.rank < entry.severity.rank:
-        news = structs.replace(news, was=entry.severity)
-    if entry.ops and not coverage.by_chance:
-        sightings = coverage.sightings(fault)
-        known = {item.variant for items in entry.seen.values() for item in items}
-        ops = sorted(set(fault.ops) - set(entry.ops))
-        reached = sorted({item.variant for _, item in sightings if item.op not in ops} - known)
-        points, accepted_points = _more_points(entry, sightings)
-        news = structs.replace(
-            news,
-            ops=ops,
-            variants=[f"{op} {dtype}@{opset}" for op, dtype, opset in reached],
-            kinds=_new_kinds(entry, sightings),
-            points=points,
-            accepted_points=accepted_points,
-        )
-    return None if news == WorseFault(fault.id) else news
-
-
-def _new_kinds(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> list[FindingKind]:
-    """The kinds of finding that the entry does not have for their variant.
-
-    If this command has no stored sighting of a variant, the kinds that other commands saw there count.
-    """
-    stored = [item for items in entry.seen.values() for item in items]
-    kinds = set[str]()
-    for command, now in sightings:
-        same = same_sighting(entry.seen, command, now)
-        earlier = [same] if same else [item for item in stored if item.variant == now.variant]
-        if earlier and all(item.failing for item in earlier):
-            known = {kind for item in earlier for kind, _ in item.failing}
-            kinds |= {kind for kind, _ in now.failing} - known
-    return list(map(FindingKind, sorted(kinds)))
-
-
-def _more_points(entry: Entry, sightings: Sequence[tuple[str, Sighting]]) -> tuple[int, int]:
-    """How many points fail, and how many were accepted, over the variants where clearly more fail."""
-    points = accepted_points = 0
-    for command, now in sightings:
-        if earlier := same_sighting(entry.seen, command, now):
-            counts = dict(now.failing)
-            for kind, accepted in earlier.failing:
-                if is_clearly_more(kind, counts.get(kind, 0), accepted):
-                    points += counts[kind]
-                    accepted_points += accepted
-    return points, accepted_points
+def _without_findings(entry: Entry, coverage: Coverage) -> Entry | None:
+    """The entry after a report that has no fault with its id. None if that fault has gone."""
+    if seen := coverage.unchecked(entry.seen):
+        return replace(entry, seen=seen)
+    return entry if entry.fuzzed or not entry.seen else None
 
 
 def updated_entries(report: Report, entries: Sequence[Entry]) -> list[Entry]:
     """The entries that the list should hold: without the faults that have gone, and with the new faults."""
-    faults = {fault.id: fault for fault in report.faults or ()}
-    coverage = Coverage(report)
-    listed = {entry.id: entry for entry in entries}
-    candidates = [*entries, *(Entry(id_) for id_ in faults if id_ not in listed)]
-    updated = [_updated(entry, faults.get(entry.id), coverage) for entry in candidates]
-    return [entry for entry in updated if entry]
+    return _Update(report, entries).entries()
 
 
-def _updated(entry: Entry, fault: Fault | None, coverage: Coverage) -> Entry | None:
-    """The entry after this report, in which its fault is `fault`. None if the fault has gone."""
-    target = as_read(as_stored(fault.target)) if fault else entry.target
-    seen = coverage.seen(target, entry.seen, fault)
-    if fault is None:
-        return replace(entry, seen=seen) if seen or not entry.seen else None
-    # The fault may be at its worst where this run did not look, so a partial look never lowers the severity.
-    seen_in_part = coverage.by_chance or bool(coverage.seen(target, entry.seen, None))
-    severity = fault.severity
-    if seen_in_part and entry.severity and entry.severity.rank < fault.severity.rank:
-        severity = entry.severity
-    updated = replace(entry, severity=severity, target=target, seen=seen)
-    # The user may have reworded the title, so it stays until it is out of date.
-    has_new_ops = updated.ops != entry.ops and updated.ops == fault.ops
-    if not entry.title or severity != entry.severity or has_new_ops:
-        return replace(updated, title=as_stored(fault.title))
-    return updated
+class _Update:
+    """What one report makes of the list."""
+
+    def __init__(self, report: Report, entries: Sequence[Entry]) -> None:
+        self._coverage = Coverage(report)
+        matches = match_findings(report, entries, self._coverage)
+        self._faults = {fault.id: fault for fault in report.faults or ()}
+        self._of_fault = by_fault(matches)
+        named = by_entry(matches)
+        self._listed = {entry.id: _with_target(entry, named.get(entry.id, ())) for entry in entries}
+        # Entries for look-alikes that experiments have put into other faults, whose entries take them in.
+        self._taken_in = ({match.alike_id for match in matches} & self._listed.keys()) - self._faults.keys()
+        # Entries with findings to which experiments gave no id in this report. They must not shrink.
+        self._held = {
+            id_
+            for id_, of_entry in named.items()
+            if any(not match.finding.fault and match.fault_id != id_ for match in of_entry)
+        }
+
+    def entries(self) -> list[Entry]:
+        kept = {id_: self._kept(entry) for id_, entry in self._listed.items() if id_ not in self._faults}
+        dropped = {id_ for id_, entry in kept.items() if entry is None}
+        found = {id_: self._entry_of(fault, dropped) for id_, fault in self._faults.items()}
+        updated = kept | found
+        in_order = [updated[id_] for id_ in dict.fromkeys([*self._listed, *self._faults])]
+        return [entry for entry in in_order if entry]
+
+    def _kept(self, entry: Entry) -> Entry | None:
+        """What stays of an entry whose id no fault of the report has."""
+        if entry.id in self._held:
+            return entry
+        if entry.id in self._taken_in:
+            return None
+        return _without_findings(entry, self._coverage)
+
+    def _entry_of(self, fault: Fault, dropped: set[str]) -> Entry | None:
+        """The fault's entry. None if it has only its looks for an id, and other entries accept it."""
+        matches = self._of_fault[fault.id]
+        listed = self._listed.get(fault.id)
+        if listed is None and all(match.accepted and not match.finding.fault for match in matches):
+            return None
+        naming = {item.entry.id for match in matches for item in match.entries} - {fault.id}
+        if listed:  # an entry that stays keeps its own words, and only a new entry starts with a copy
+            naming &= dropped
+        sources = tuple(id_ for id_ in self._listed if id_ in naming)
+        parts = [self._listed[id_] for id_ in sources if id_ in self._taken_in and id_ in dropped]
+        if listed:
+            parts.insert(0, listed)
+        entry = self._refreshed(_joined(fault.id, parts), fault, matches)
+        return replace(entry, sources=sources)
+
+    def _refreshed(self, entry: Entry, fault: Fault, matches: Sequence[Match]) -> Entry:
+        """The entry with what this report shows of its fault."""
+        seen = self._coverage.seen(entry.seen, [match.member for match in matches])
+        is_held = entry.id in self._held
+        if is_held:
+            seen = joined_seen([seen, entry.seen], max)
+        by_chance = any(match.by_chance for match in matches)
+        severity = fault.severity
+        other_ids = frozenset(match.alike_id for match in matches)
+        # The fault may be at its worst where this run did not look, so a partial look never lowers anything.
+        if is_held or by_chance or entry.fuzzed or self._coverage.unchecked(entry.seen):
+            other_ids |= entry.other_ids
+            severity = _worst([severity, entry.severity])
+        other_ids -= {entry.id}
+        updated = replace(
+            entry,
+            severity=severity,
+            target=stored_target(fault.target),
+            seen=seen,
+            other_ids=other_ids,
+            fuzzed=entry.fuzzed or (by_chance and bool(other_ids)),
+        )
+        # The user may have reworded the title, so it stays until it is out of date.
+        has_new_ops = updated.ops != entry.ops and updated.ops == fault.ops
+        if not entry.title or severity != entry.severity or has_new_ops:
+            return replace(updated, title=as_stored(fault.title))
+        return updated
+
+
+def _with_target(entry: Entry, matches: Sequence[Match]) -> Entry:
+    """The entry with the target of its findings, if it was written with no provider."""
+    if entry.target or not matches:
+        return entry
+    target = stored_target(matches[0].run.target)
+    seen: Seen = {
+        search._replace(target=search.target or target): items for search, items in entry.seen.items()
+    }
+    return replace(entry, target=target, seen=seen)
+
+
+def _joined(id_: str, parts: Sequence[Entry]) -> Entry:
+    """One entry with that id, which holds all that the parts hold. No part's title fits several parts."""
+    if not parts:
+        return Entry(id_)
+    return replace(
+        parts[0],
+        id=id_,
+        title=parts[0].title if len(parts) == 1 or parts[0].id == id_ else "",
+        severity=_worst([part.severity for part in parts]),
+        seen=joined_seen([part.seen for part in parts], sum),
+        other_ids=frozenset(other for part in parts for other in (part.id, *part.other_ids)) - {id_},
+        fuzzed=any(part.fuzzed for part in parts),
+    )
+
+
+def _worst(severities: Sequence[Severity]) -> Severity:
+    """The worst of those that are given."""
+    return min(filter(None, severities), key=lambda severity: severity.rank, default=Severity.UNKNOWN)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ovcheck.baseline.sightings import Seen, Sighting
+from ovcheck.baseline.sightings import Search, Seen, Sighting
 from ovcheck.casefile.yaml_tree import YamlNode, parse_documents, read_text
 from ovcheck.errors import Mistakes, suggest
 from ovcheck.results.kinds import SEVERITIES, Severity
@@ -26,6 +26,10 @@ class Entry:
     seen: Seen = field(default_factory=dict)
     reason: str = ""
     link: str = ""
+    other_ids: frozenset[str] = frozenset()  # that its findings have by their looks
+    fuzzed: bool = False  # a fuzz run saw it, and no run can show that those graphs are right
+    # In an update, the entries whose reasons, links, other keys and comments this one takes over.
+    sources: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def ops(self) -> list[str]:
@@ -74,24 +78,37 @@ def read_entry(node: YamlNode) -> Entry:
     keys = fields(node) if isinstance(node.value, dict) else {}
     if "id" not in keys:
         raise node.error("this entry has no id. Start it with '- id: ' and the id of a fault.")
-    id_ = _words(keys["id"]).lower()
-    if not _ID.fullmatch(id_):
-        fix = "Copy its 12 hex digits from the report."
-        raise keys["id"].error(f"'{id_[:_SHOWN_CHARACTERS]}' is no fault id. {fix}")
+    id_ = _checked_id(_words(keys["id"]), keys["id"])
     fault = fields(keys.get("fault"))
     severity = _words(fault.get("severity")).lower()
     if severity and severity not in SEVERITIES:
         hint = suggest(severity, SEVERITIES)
         raise fault["severity"].error(f"'{severity[:_SHOWN_CHARACTERS]}' is no severity. {hint}")
+    target = _words(fault.get("provider"))
+    seen = _read_seen(target, fault.get("seen"))
+    if fields(fault.get("also_on")):
+        for other_target, commands in fault["also_on"].mapping().items():
+            seen |= _read_seen(other_target, commands)
+    other_ids = [_checked_id(text, fault["other_ids"]) for text in _words(fault.get("other_ids")).split()]
     return Entry(
         id=id_,
         severity=Severity(severity),
-        target=_words(fault.get("provider")),
+        target=target,
         title=_words(fault.get("title")),
         reason=_words(keys.get("reason")),
         link=_words(keys.get("link")),
-        seen=_read_seen(fault.get("seen")),
+        seen=seen,
+        other_ids=frozenset(other_ids),
+        fuzzed=bool(_words(fault.get("fuzzed"))) and fault["fuzzed"].flag(),
     )
+
+
+def _checked_id(text: str, node: YamlNode) -> str:
+    """The text of that node as a fault's id, or an InputError."""
+    if not _ID.fullmatch(text.lower()):
+        fix = "Copy its 12 hex digits from the report."
+        raise node.error(f"'{text[:_SHOWN_CHARACTERS]}' is no fault id. {fix}")
+    return text.lower()
 
 
 def _words(node: YamlNode | None) -> str:
@@ -104,7 +121,7 @@ def _words(node: YamlNode | None) -> str:
     return " ".join(map(_words, items))
 
 
-def _read_seen(node: YamlNode | None) -> Seen:
+def _read_seen(target: str, node: YamlNode | None) -> Seen:
     """Reads {COMMAND: {OPERATOR: VARIANTS}}."""
     if node is None or not fields(node):
         return {}
@@ -114,7 +131,7 @@ def _read_seen(node: YamlNode | None) -> Seen:
             sightings = [
                 item for op, variants in ops.mapping().items() for item in _read_sightings(op, variants)
             ]
-            seen[command] = frozenset(sightings)
+            seen[Search(target, command)] = frozenset(sightings)
     return seen
 
 

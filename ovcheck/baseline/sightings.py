@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ovcheck.baseline.extent import Failing, is_alike
@@ -10,11 +10,13 @@ from ovcheck.casefile.yaml_tree import as_read
 from ovcheck.results.evidence import failed_points
 from ovcheck.results.kinds import UNDECIDED_GROWTH
 from ovcheck.results.remarks import Note
-from ovcheck.results.report import Fault, Report, Run, timing_of
+from ovcheck.results.report import Report, Run, timing_of
 from ovcheck.results.stored import as_stored
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION
+from ovcheck.text import grouped
+from ovcheck.triage.alike import Member
 
 _NARROWING = re.compile(r" --(?:dtype|opset) \S+$")
 
@@ -34,7 +36,34 @@ class Sighting(NamedTuple):
         return self.op, self.dtype, self.opset
 
 
-Seen = dict[str, frozenset[Sighting]]  # by the command that saw it, such as "scan" or "run CASE --strict"
+class Search(NamedTuple):
+    """One command on one target."""
+
+    target: str
+    command: str  # such as "scan" or "run CASE --strict"
+
+    @property
+    def subcommand(self) -> str:
+        return self.command.partition(" ")[0]
+
+    def is_within(self, wider: "Search") -> bool:
+        """Whether it is the search `wider`, perhaps with a further --dtype or --opset."""
+        command = self.command
+        while command != wider.command and _NARROWING.search(command):
+            command = _NARROWING.sub("", command)
+        return (self.target, command) == wider
+
+    def overlaps(self, other: "Search") -> bool:
+        """Whether the two differ at most in --dtype and --opset."""
+        return self.is_within(other) or other.is_within(self)
+
+
+Seen = dict[Search, frozenset[Sighting]]
+
+
+def stored_target(target: str) -> str:
+    """A target's label as an accepted list gives it back."""
+    return as_read(as_stored(target))
 
 
 def _left_out(run: Run) -> int:
@@ -64,18 +93,18 @@ def _hides(run: Run, sighting: Sighting) -> bool:
     return not run.judged or fewer or _left_out(run) > sighting.left_out
 
 
-def _is_same_or_narrower(command: str, wider: str) -> bool:
-    """Whether `command` is the command `wider`, perhaps with a further --dtype or --opset."""
-    while command != wider and _NARROWING.search(command):
-        command = _NARROWING.sub("", command)
-    return command == wider
-
-
 def checks_as_much(run: Run, failed: Run) -> bool:
     """Whether `run` would have shown what `failed` did."""
     return _would_show(
         run, Sighting(failed.op, failed.dtype, failed.opset, _answered_points(failed), _left_out(failed))
     )
+
+
+def _variant_key(search: Search, item: Run | Sighting) -> tuple[object, ...]:
+    """What tells one search's runs apart. Only a scan needs the operator: other commands name a case."""
+    if search.subcommand == "scan":
+        return item.op, item.dtype, item.opset
+    return item.dtype, item.opset
 
 
 class Coverage:
@@ -84,19 +113,20 @@ class Coverage:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._scan = report.command == "scan"
-        self.by_chance = report.fuzzing is not None  # random graphs may miss a fault that is still there
-        # By target, command and variant. Empty if the report cannot show that a fault has gone.
-        self._runs: dict[str, dict[str, dict[tuple[object, ...], list[Run]]]] = defaultdict(dict)
-        if report.complete and not report.errors and not self.by_chance:
+        self._by_chance = report.fuzzing is not None
+        # By search and variant. Empty if the report cannot show that a fault has gone.
+        self._runs: dict[Search, dict[tuple[object, ...], list[Run]]] = defaultdict(dict)
+        if report.complete and not report.errors and not self._by_chance:
             for run in report.runs:
-                runs = self._runs[as_read(as_stored(run.target))].setdefault(self._command(run), {})
-                runs.setdefault(self._variant(run), []).append(run)
+                search = self._search(run)
+                self._runs[search].setdefault(_variant_key(search, run), []).append(run)
 
-    def _variant(self, item: Run | Sighting) -> tuple[object, ...]:
-        """What tells one command's runs apart. Only a scan needs the operator: other commands name a case."""
-        if self._scan:
-            return item.op, item.dtype, item.opset
-        return item.dtype, item.opset
+    def is_by_chance(self, run: Run) -> bool:
+        """Whether the run is of random graphs, which may miss a fault that is still there."""
+        return self._by_chance
+
+    def _search(self, run: Run) -> Search:
+        return Search(stored_target(run.target), self._command(run))
 
     def _command(self, run: Run) -> str:
         """The command that made the run, with each option that decides whether a fault shows."""
@@ -127,67 +157,83 @@ class Coverage:
             points = 0  # a case can be edited, but a scan's points change only with ovcheck's probes
         return Sighting(op, run.dtype, run.opset, points, _left_out(run), failing)
 
-    def sightings(self, fault: Fault) -> list[tuple[str, Sighting]]:
-        """Where this report shows the fault, each with its command."""
-        # By command, operator, dtype and opset: the first run, and the failing points by their kind.
-        places: dict[tuple[str, str, str, int], tuple[Run, Counter[str]]] = {}
-        for run, finding in self._report.members(fault):
+    def sightings(self, members: Iterable[Member]) -> list[tuple[Search, Sighting]]:
+        """Where this report shows those findings."""
+        # By search, operator, dtype and opset: the first run, and the failing points by their kind.
+        places: dict[tuple[Search, str, str, int], tuple[Run, Counter[str]]] = {}
+        for run, finding in members:
+            search = self._search(run)
             for op in dict.fromkeys(finding.ops or [run.op]):
-                key = self._command(run), op, run.dtype, run.opset
-                _, counts = places.setdefault(key, (run, Counter()))
+                _, counts = places.setdefault((search, op, run.dtype, run.opset), (run, Counter()))
                 places_in_model = 1 + len(finding.also_at)
                 counts[str(finding.kind)] += finding.count * places_in_model
         return [
-            (command, self._sighting(op, run, tuple(sorted(counts.items()))))
-            for (command, op, _, _), (run, counts) in places.items()
+            (search, self._sighting(op, run, tuple(sorted(counts.items()))))
+            for (search, op, _, _), (run, counts) in places.items()
         ]
 
-    def _runs_of(self, target: str, command: str, sighting: Sighting) -> list[Run]:
-        """The runs in which this report tried again what showed the fault."""
-        for command_now, runs in self._runs[target].items():
-            if _is_same_or_narrower(command, command_now):
-                return runs.get(self._variant(sighting), [])
-        return []
+    def _tries(self, search: Search, sightings: Iterable[Sighting]) -> list[tuple[Sighting, list[Run]]]:
+        """Each sighting of that search, with the runs in which this report tried it again."""
+        runs = next((runs for now, runs in self._runs.items() if search.is_within(now)), {})
+        return [(item, runs.get(_variant_key(search, item), [])) for item in sightings]
 
-    def looked(self, target: str, command: str, sightings: Iterable[Sighting]) -> bool:
+    def unchecked(self, before: Seen) -> Seen:
+        """The earlier sightings of each search that this report did not repeat in full."""
+        return {search: items for search, items in before.items() if not self._repeats(search, items)}
+
+    def _repeats(self, search: Search, sightings: Iterable[Sighting]) -> bool:
         """Whether this report would have shown the fault at each of those sightings."""
-        found = [(self._runs_of(target, command, item), item) for item in sightings]
-        return all(runs and all(_would_show(run, item) for run in runs) for runs, item in found)
+        tries = self._tries(search, sightings)
+        return all(runs and all(_would_show(run, item) for run in runs) for item, runs in tries)
 
-    def lost(self, target: str, before: Seen, fault: Fault | None) -> bool:
+    def lost(self, before: Seen, members: Sequence[Member]) -> bool:
         """Whether this report tried a variant that showed the fault, and could no longer judge it."""
-        shown = {item.variant for _, item in self.sightings(fault)} if fault else set()
-        for command, items in before.items():
-            for item in items:
-                runs = self._runs_of(target, command, item)
-                if item.variant not in shown and any(_hides(run, item) for run in runs):
+        shown = {(search.target, item.variant) for search, item in self.sightings(members)}
+        for search, items in before.items():
+            for item, runs in self._tries(search, items):
+                if (search.target, item.variant) not in shown and any(_hides(run, item) for run in runs):
                     return True
         return False
 
-    def seen(self, target: str, before: Seen, fault: Fault | None) -> Seen:
-        """This report's sightings of the fault, and the earlier sightings that it could not check."""
-        seen = {
-            command: items for command, items in before.items() if not self.looked(target, command, items)
-        }
-        if fault is None or self.by_chance:
-            return seen
-        for command_now, item in self.sightings(fault):
-            wider = [command for command in seen if _is_same_or_narrower(command_now, command)]
-            command = wider[0] if wider else command_now
-            by_variant = {old.variant: old for old in seen.get(command, ())}
-            earlier = same_sighting(before, command_now, item)
+    def seen(self, before: Seen, members: Sequence[Member]) -> Seen:
+        """This report's sightings of those findings, and the earlier sightings that it could not check."""
+        seen = self.unchecked(before)
+        steady = [(run, finding) for run, finding in members if not self.is_by_chance(run)]
+        for search_now, item in self.sightings(steady):
+            search = next((wider for wider in seen if search_now.is_within(wider)), search_now)
+            by_variant = {old.variant: old for old in seen.get(search, ())}
+            earlier = _same_sighting(before, search_now, item)
             # Counts that differ a little from host to host must not change the list.
             failing = earlier.failing if earlier and is_alike(earlier.failing, item.failing) else item.failing
             by_variant[item.variant] = by_variant.get(item.variant, item)._replace(failing=failing)
-            seen[command] = frozenset(by_variant.values())
+            seen[search] = frozenset(by_variant.values())
         return seen
 
 
-def same_sighting(seen: Seen, command: str, sighting: Sighting) -> Sighting | None:
-    """The stored sighting of that variant, by that command or one that differs in --dtype and --opset."""
-    for stored_command, items in seen.items():
-        if _is_same_or_narrower(command, stored_command) or _is_same_or_narrower(stored_command, command):
+def _same_sighting(seen: Seen, search: Search, sighting: Sighting) -> Sighting | None:
+    """The stored sighting of that variant, by that search or one that differs in --dtype and --opset."""
+    for stored_search, items in seen.items():
+        if search.overlaps(stored_search):
             for item in items:
                 if item.variant == sighting.variant:
                     return item
     return None
+
+
+def joined_seen(parts: Sequence[Seen], combine: Callable[[list[int]], int]) -> Seen:
+    """All the sightings of the parts. `combine` makes one count of failing points from several."""
+    seen = {}
+    for search in dict.fromkeys(search for part in parts for search in part):
+        items = [item for part in parts for item in part.get(search, ())]
+        by_variant = grouped(items, lambda item: item.variant)
+        seen[search] = frozenset(_joined_sighting(same, combine) for same in by_variant)
+    return seen
+
+
+def _joined_sighting(same: Sequence[Sighting], combine: Callable[[list[int]], int]) -> Sighting:
+    """One sighting for several of one variant. If any of them accepts every count, so does the result."""
+    if not all(item.failing for item in same):
+        return same[0]._replace(failing=())
+    by_kind = grouped(sorted(pair for item in same for pair in item.failing), lambda pair: pair[0])
+    failing = tuple((pairs[0][0], combine([count for _, count in pairs])) for pairs in by_kind)
+    return same[0]._replace(failing=failing)

@@ -17,7 +17,7 @@ def accepted_lines(report: Report) -> list[tuple[str, str]]:
     lines = []
     for news in report.accepted.worse:
         fault = faults[news.id]
-        why = ", and ".join(_how_worse(news, fault))
+        why = ", and ".join(_how_worse(news, fault)) or _what_is_unlisted(news, fault, report)
         lines.append(("worse", f"{fault.target}: {fault.title} [{fault.id}]. No longer accepted: {why}."))
     for lost in report.accepted.lost:
         why = "What showed it is no longer judged, so it may be hidden. To accept that, delete its entry."
@@ -40,6 +40,16 @@ def _how_worse(news: WorseFault, fault: Fault) -> Iterator[str]:
         yield f"it fails at {counted(news.points, 'point')}, up from {news.accepted_points:,}"
 
 
+def _what_is_unlisted(news: WorseFault, fault: Fault, report: Report) -> str:
+    """Names a new finding that lies in an accepted variant, and is of an accepted kind."""
+    for run, finding in report.members(fault):
+        if finding.id in news.unlisted:
+            where = f"{run.subject} ({finding.probe})" if finding.probe else run.case
+            count = counted(len(news.unlisted), "finding")
+            return f"it has {count} that no entry lists, first in {where} on {run.target}"
+    return "it has findings that its entry does not list"
+
+
 def accepted_summary(report: Report) -> str:
     """The counts against the accepted list, or "" if there is none."""
     if (accepted := report.accepted) is None:
@@ -57,6 +67,7 @@ def accepted_summary(report: Report) -> str:
 
 
 def without_accepted(report: Report) -> Report:
-    hidden = report.accepted_findings()
+    """The report without its accepted faults. A fault that is accepted only in part stays whole."""
+    hidden = {id_ for fault in report.faults or () if fault.accepted for id_ in fault.findings}
     runs = [replace(run, findings=[f for f in run.findings if f.id not in hidden]) for run in report.runs]
     return replace(report, runs=runs, faults=[fault for fault in report.faults or () if not fault.accepted])

@@ -12,6 +12,7 @@ from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import FindingKind, Region, Severity, position_in
 from ovcheck.results.report import Finding, Report, Run, stable_id
 from ovcheck.text import grouped
+from ovcheck.triage.migration import as_first_judged
 
 Member = tuple[Run, Finding]
 Root = tuple[str, ...]  # what the findings of a fault share; the fault's id is a digest of it
@@ -36,10 +37,11 @@ class Group(NamedTuple):
 
 def alike_groups(report: Report) -> list[Group]:
     """The report's findings, grouped by their looks, with the worst group first."""
-    members = sorted(report.findings(), key=plainness)
+    first_judged = [(run, as_first_judged(finding)) for run, finding in report.findings()]
     roots: dict[str, Root] = {}
-    for same_subject in grouped(members, _target_and_subject):
+    for same_subject in grouped(sorted(first_judged, key=plainness), _target_and_subject):
         roots |= _roots(same_subject)
+    members = sorted(report.findings(), key=plainness)
     groups = []
     for same_root in grouped(members, lambda member: roots[member[1].id]):
         _, finding = same_root[0]

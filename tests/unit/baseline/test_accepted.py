@@ -109,7 +109,7 @@ def test_a_fault_is_gone_only_by_the_command_that_saw_it(how):
 def test_a_fault_of_two_commands_goes_once_both_miss_it():
     entries = updated_entries(scan({A: ["Exp"]}, case="mine"), updated_entries(scan({A: ["Exp"]}), []))
     (entry,) = updated_entries(scan({}), entries)
-    assert list(entry.seen) == ["run mine"]
+    assert list(entry.seen) == [("cpu", "run mine")]
     assert updated_entries(with_float32(scan({}, case="mine"), points=9), [entry]) == [entry]
     assert updated_entries(scan({}, case="mine"), [entry]) == []
 
@@ -274,7 +274,7 @@ def test_the_first_format_keeps_opening(path):
         "seen: {run mine: {Exp: float32@13/10~1}, scan: {Exp: float32@13}}}\n  reason: r\n  link: l\n"
     )
     assert is_pass(with_accepted(scan({A: ["Exp"]}), read_accepted(path)))
-    assert read_accepted(path)[0].seen["run mine"] == {("Exp", "float32", 13, 10, 1, ())}
+    assert read_accepted(path)[0].seen["cpu", "run mine"] == {("Exp", "float32", 13, 10, 1, ())}
 
 
 FAULTS = st.dictionaries(st.sampled_from([A, B, C]), st.sets(st.sampled_from(OPS), min_size=1))

@@ -1,0 +1,239 @@
+"""Which entries of the accepted list name each finding, and whether they accept it.
+
+This goes finding by finding, because a fault may join what several entries name, and an entry may name
+findings of several faults (docs/judging/changes.md).
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ovcheck.baseline.accepted_file import Entry
+from ovcheck.baseline.extent import is_clearly_more
+from ovcheck.baseline.sightings import Coverage, Search, Sighting
+from ovcheck.results.report import Finding, Report, Run
+from ovcheck.triage.alike import Member, alike_groups
+
+
+class Spot(NamedTuple):
+    """Where failing points are counted: one kind of finding, in one variant of one search."""
+
+    search: Search
+    variant: tuple[str, str, int]
+    kind: str
+
+
+class Excess(NamedTuple):
+    """A spot in which clearly more points fail than some entries accept together."""
+
+    spot: Spot
+    entries: frozenset[str]
+    points: int
+    accepted_points: int
+
+
+@dataclass
+class Match:
+    """One finding, with the entries that name it."""
+
+    run: Run
+    finding: Finding
+    fault_id: str
+    alike_id: str  # of the findings that look like it
+    by_chance: bool
+    points: dict[Spot, int]  # that fail
+    entries: list["Limits"] = field(default_factory=list)
+    excesses: list[Excess] = field(default_factory=list)
+
+    @property
+    def member(self) -> Member:
+        return self.run, self.finding
+
+    @property
+    def holders(self) -> list["Limits"]:
+        """The entries that accept its severity, its variants and its kind."""
+        return [item for item in self.entries if item.allows_severity(self) and item.reaches(self)]
+
+    @property
+    def accepted(self) -> bool:
+        return bool(self.holders) and not self.excesses
+
+
+class Limits:
+    """What one entry accepts."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self._subcommands = {search.subcommand for search in entry.seen}
+        self.by_variant: dict[tuple[str, str, int], list[tuple[Search, Sighting]]] = {}
+        for search, items in entry.seen.items():
+            for item in items:
+                self.by_variant.setdefault(item.variant, []).append((search, item))
+
+    def allows_severity(self, match: Match) -> bool:
+        return match.finding.severity.rank >= self.entry.severity.rank
+
+    def reaches(self, match: Match) -> bool:
+        """Whether the finding lies in variants that the entry accepts, and is of a kind that it has there."""
+        if self._accepts_anywhere(match):
+            return True
+        return all(self._reaches_spot(spot, match) for spot in match.points)
+
+    def _accepts_anywhere(self, match: Match) -> bool:
+        """Whether the entry has no sightings with which those of the finding can be compared."""
+        if match.by_chance or not self.entry.seen:
+            return True
+        # Experiments tell one root in any command, but each command has variants of its own.
+        has_its_root = self.entry.id == match.finding.fault != match.alike_id
+        return has_its_root and all(spot.search.subcommand not in self._subcommands for spot in match.points)
+
+    def _reaches_spot(self, spot: Spot, match: Match) -> bool:
+        if spot.variant not in self.by_variant or self.lacks_kind(spot):
+            return False
+        if self.entry.other_ids and not all(item.failing for item in self._sightings(spot)):
+            # A sighting with no counts came from an entry for look-alikes, and accepts no others.
+            return match.alike_id in (self.entry.id, *self.entry.other_ids)
+        return True
+
+    def lacks_kind(self, spot: Spot) -> bool:
+        """Whether the entry gives kinds of finding for that variant, and not that kind."""
+        sightings = self._sightings(spot)
+        if not sightings or not all(item.failing for item in sightings):
+            return False
+        return all(spot.kind not in dict(item.failing) for item in sightings)
+
+    def _sightings(self, spot: Spot) -> list[Sighting]:
+        """That search's sighting of the variant or, if it has none, those of the other searches."""
+        if same := self._same_sighting(spot):
+            return [same]
+        return [item for _, item in self.by_variant.get(spot.variant, ())]
+
+    def _same_sighting(self, spot: Spot) -> Sighting | None:
+        stored = self.by_variant.get(spot.variant, ())
+        return next((item for search, item in stored if search.overlaps(spot.search)), None)
+
+    def points(self, spot: Spot) -> int | None:
+        """How many failing points the entry gives for that spot. None if it accepts any number."""
+        same = self._same_sighting(spot)
+        return dict(same.failing).get(spot.kind) if same else None
+
+
+def match_findings(report: Report, entries: Sequence[Entry], coverage: Coverage) -> list[Match]:
+    """A match for each finding, in the order of the faults."""
+    matches = list(_bare_matches(report, coverage))
+    by_id = {entry.id: Limits(entry) for entry in entries}
+    for match in matches:
+        ids = dict.fromkeys([match.fault_id, match.alike_id])
+        match.entries = [by_id[id_] for id_ in ids if id_ in by_id]
+    _count_points(matches)
+    if _add_by_other_ids(matches, list(by_id.values())):
+        _count_points(matches)
+    return matches
+
+
+def _bare_matches(report: Report, coverage: Coverage) -> Iterator[Match]:
+    alike_ids = {finding.id: group.id for group in alike_groups(report) for _, finding in group.members}
+    for fault in report.faults or ():
+        for run, finding in report.members(fault):
+            points = {
+                Spot(search, item.variant, kind): count
+                for search, item in coverage.sightings([(run, finding)])
+                for kind, count in item.failing
+            }
+            alike_id = alike_ids[finding.id] if finding.fault else fault.id
+            yield Match(run, finding, fault.id, alike_id, coverage.is_by_chance(run), points)
+
+
+def _add_by_other_ids(matches: Sequence[Match], entries: Sequence[Limits]) -> bool:
+    """Gives each finding that is not accepted the entries that list its looks. Returns whether any got one.
+
+    Experiments may give a finding no id, or another id than when its entry was written.
+    """
+    by_other_id = defaultdict(list)
+    for limits in entries:
+        for id_ in limits.entry.other_ids:
+            by_other_id[id_].append(limits)
+    taken = Counter[tuple[str, Spot]]()  # the points of the findings that an entry names by its id
+    for match in matches:
+        for limits in match.entries:
+            taken.update({(limits.entry.id, spot): count for spot, count in match.points.items()})
+    added = False
+    for match in matches:
+        if match.accepted:
+            continue
+        for limits in by_other_id[match.alike_id]:
+            if limits not in match.entries and (not match.finding.fault or _has_room(limits, match, taken)):
+                match.entries.append(limits)
+                added = True
+    return added
+
+
+def _has_room(limits: Limits, match: Match, taken: Counter[tuple[str, Spot]]) -> bool:
+    """Whether a finding with another id stands where the entry's own findings are missing.
+
+    If they are all still there, it is another bug that only looks like them.
+    """
+    for spot in match.points:
+        points = limits.points(spot)
+        if points is not None and taken[limits.entry.id, spot] >= points:
+            return False
+    return limits.reaches(match)
+
+
+@dataclass
+class _Pool:
+    """Findings of one spot whose points count together, as they share entries."""
+
+    accepted_points: dict[str, int]  # by the entry's id
+    matches: list[Match]
+
+
+def _count_points(matches: Sequence[Match]) -> None:
+    """Sets each match's excesses."""
+    pools: dict[Spot, list[_Pool]] = defaultdict(list)
+    for match in matches:
+        match.excesses = []
+        holders = match.holders
+        for spot in match.points:
+            stored = {item.entry.id: item.points(spot) for item in holders}
+            counted = {id_: points for id_, points in stored.items() if points is not None}
+            if counted and len(counted) == len(stored):
+                pools[spot] = _with_pool(pools[spot], _Pool(counted, [match]))
+    for spot, in_spot in pools.items():
+        for pool in in_spot:
+            points = sum(match.points[spot] for match in pool.matches)
+            accepted_points = sum(pool.accepted_points.values())
+            if is_clearly_more(spot.kind, points, accepted_points):
+                for match in pool.matches:
+                    match.excesses.append(
+                        Excess(spot, frozenset(pool.accepted_points), points, accepted_points)
+                    )
+
+
+def _with_pool(pools: Sequence[_Pool], new: _Pool) -> list[_Pool]:
+    """The pools and the new pool, which takes in those that share an entry with it."""
+    apart = []
+    for pool in pools:
+        if pool.accepted_points.keys().isdisjoint(new.accepted_points):
+            apart.append(pool)
+        else:
+            new = _Pool(pool.accepted_points | new.accepted_points, pool.matches + new.matches)
+    return [*apart, new]
+
+
+def by_fault(matches: Sequence[Match]) -> dict[str, list[Match]]:
+    """The matches by their fault's id."""
+    found = defaultdict(list)
+    for match in matches:
+        found[match.fault_id].append(match)
+    return dict(found)
+
+
+def by_entry(matches: Sequence[Match]) -> dict[str, list[Match]]:
+    """The matches by the id of each entry that names them."""
+    found = defaultdict(list)
+    for match in matches:
+        for limits in match.entries:
+            found[limits.entry.id].append(match)
+    return dict(found)

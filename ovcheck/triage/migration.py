@@ -1,0 +1,23 @@
+"""Keeps the ids of look-alike findings as stored files hold them, though some verdicts have changed.
+
+It serves the accepted lists and the reports of format 1 that were written up to commit 5206a95. A fault's
+id in those is the id of a group of look-alikes, which rests on its findings' severity and cause. There,
+these rules did not lower a severity:
+
+- An error of one quantization step is `accuracy`.
+- A result that is right by a text which the spec changed with no new opset is a `convention`.
+- An error is `unsupported` if any line of its message states a limit.
+
+A finding that one of them lowers has the higher severity in `lowered_from`.
+"""
+
+from msgspec.structs import replace
+
+from ovcheck.results.report import Finding
+
+
+def as_first_judged(finding: Finding) -> Finding:
+    """The finding with the facts from which the stored files made its fault's id."""
+    if finding.lowered_from:
+        return replace(finding, severity=finding.lowered_from)
+    return finding
