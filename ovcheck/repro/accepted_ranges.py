@@ -34,7 +34,7 @@ def checks(call: Counterexample, output: str, *, strict: bool) -> list[CheckedEl
     alternatives = list(_alternative_truths(call, output))
     threshold = fault_threshold(strict)
     elements = []
-    for index in _worst_indices(got, truth, call.wrong):
+    for index in worst_indices(got, truth, call.wrong):
         element = truth.take(index)
         ranges = _passing_ranges(element, threshold, np.asarray(got[index]))
         for alternative in alternatives:
@@ -45,7 +45,7 @@ def checks(call: Counterexample, output: str, *, strict: bool) -> list[CheckedEl
     return elements
 
 
-def _worst_indices(got: Array, truth: Truth, wrong: Array | None) -> list[tuple[int, ...]]:
+def worst_indices(got: Array, truth: Truth, wrong: Array | None) -> list[tuple[int, ...]]:
     """The indices of the wrong elements with the largest errors."""
     if wrong is None:
         wrong = judge(got, truth) >= FIRST_FAULT

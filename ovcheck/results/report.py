@@ -161,6 +161,7 @@ class Timing(Record, frozen=True):
 
 
 FORMAT = 1  # a reader refuses a higher format, so it rises only if a field changes its meaning
+TOO_LARGE = "too-large"  # a finding's `call`, if there was no room for it
 GRAPH = "graph"  # the `op` of a graph or a model
 
 
@@ -205,6 +206,7 @@ class Finding(Record, frozen=True):
     cause: str | None
     count: int
     example: Example | None = None
+    call: str = ""  # in a stored report: its counterexample, as repro/stored_call.py writes it
     first: Number | None = msgspec.field(default=None, name="from")
     last: Number | None = msgspec.field(default=None, name="to")
     refined: list[str] = []  # which of "from" and "to" bisection made exact
@@ -331,6 +333,9 @@ class Run(Record, frozen=True):
     default_session: bool = False  # it was also judged in a default session
     allowance: float = 0.0  # for the rounding inside a graph, as a share of its output
     coverage: float | None = None  # for `ovcheck model`, the share of the nodes that was judged
+    # These two are only in a stored report.
+    public: bool = False  # its graph is known to come from no model file of the user's
+    published: "Run | None" = None  # for a user's model: this run in disguise, with made-up calls
 
     @property
     def target(self) -> str:
@@ -482,6 +487,15 @@ class HostRuns(Record, frozen=True):
     runs: list[int]  # positions in the report's runs
 
 
+class PublishedParts(Record, frozen=True):
+    """The parts of a report on a user's model, other than its runs, in disguise."""
+
+    cases: dict[str, CaseInfo] = {}
+    errors: list[str] = []
+    changes: Changes | None = None
+    accepted: Acceptance | None = None
+
+
 class Report(Record, frozen=True, dict=True):
     format: int
     ovcheck: str
@@ -514,6 +528,10 @@ class Report(Record, frozen=True, dict=True):
     shard: Shard | None = None
     parts: list[Part] = []  # if it was merged from the reports of several commands
     hosts: list[HostRuns] = []  # if it was merged from several hosts; `host` then names them all
+    # These three are only in a stored report.
+    interrupted: bool = False
+    bad_input: bool = False  # a case did not load
+    published: PublishedParts | None = None
 
     def findings(self) -> list[tuple[Run, Finding]]:
         return [(run, finding) for run in self.runs for finding in run.findings]
@@ -525,6 +543,14 @@ class Report(Record, frozen=True, dict=True):
     @cached_property
     def _by_id(self) -> dict[str, tuple[Run, Finding]]:
         return {finding.id: (run, finding) for run, finding in self.findings()}
+
+    def fault_id(self, finding: Finding) -> str:
+        """The id of the finding's fault, or "" while the faults are not made yet."""
+        return self._fault_ids.get(finding.id, "")
+
+    @cached_property
+    def _fault_ids(self) -> dict[str, str]:
+        return {id_: fault.id for fault in self.faults or () for id_ in fault.findings}
 
     def fails_on(self, severity: Severity) -> bool:
         return severity.rank <= self.fail_on.rank

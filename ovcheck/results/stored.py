@@ -3,19 +3,22 @@
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ovcheck.errors import InputError
-from ovcheck.results.remarks import Remark, quoted
+from ovcheck.results.remarks import Difference, quoted
 from ovcheck.results.report import FORMAT, Finding, Report
+from ovcheck.results.stored_remarks import Outlines, RemarkReader, StoredRemark
 from ovcheck.text import decode
 
 _NON_FINITE = ("inf", "-inf", "nan")
 
 
 class _Head(msgspec.Struct):
-    """The one field that every format has."""
+    """The one field that every format has, and the outlines of the remarks, still as JSON."""
 
     format: int
+    remarks: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 def as_stored(text: str) -> str:
@@ -31,23 +34,34 @@ def read_report(path: Path, fix: str = "Name a file that --json wrote.") -> Repo
             raise ValueError("it is not text")
         if not text.strip():
             raise InputError(f"{path} is empty. {fix}")
-        found = msgspec.json.decode(text, type=_Head).format
-        if found > FORMAT:
-            raise InputError(
-                f"{path} has format {found}, and this ovcheck reads up to format {FORMAT}. Upgrade ovcheck."
-            )
-        report = msgspec.json.decode(text, type=Report, dec_hook=_stored_remark)
+        head = msgspec.json.decode(text, type=_Head)
+        if head.format > FORMAT:
+            reads = f"this ovcheck reads up to format {FORMAT}"
+            raise InputError(f"{path} has format {head.format}, and {reads}. Upgrade ovcheck.")
+        remarks = RemarkReader(msgspec.json.decode(head.remarks, type=Outlines))
+        report = msgspec.json.decode(text, type=Report, dec_hook=remarks.remark)
         _check_values(report)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. {fix}") from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is no ovcheck report: {error}. {fix}") from error
-    return report
+    return _with_appeared_findings(report)
 
 
-def _stored_remark(_: type, sentence: object) -> Remark:
-    """A remark from its JSON form, which is only its sentence."""
-    return quoted(msgspec.convert(sentence, str))
+def _with_appeared_findings(report: Report) -> Report:
+    """The report in which each remark on a new finding holds that finding again."""
+    if report.changes is None:
+        return report
+    findings = {finding.id: finding for _, finding in report.findings()}
+    items = []
+    for change in report.changes.items:
+        text = change.text
+        if isinstance(text, StoredRemark) and text.code is Difference.APPEARED:
+            finding = findings.get(change.finding)
+            whole = StoredRemark(text.code, text.text, finding) if finding else quoted(text.text)
+            change = replace(change, text=whole)
+        items.append(change)
+    return replace(report, changes=replace(report.changes, items=items))
 
 
 def _check_values(report: Report) -> None:
