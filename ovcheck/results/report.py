@@ -236,6 +236,7 @@ class Finding(Record, frozen=True):
     root: str = ""  # for `ovcheck fuzz`: a digest of what all the graphs with this fault share
     fault: str = ""  # its fault's id, where experiments or its case tell that; else its looks decide
     blamed: str = ""  # the provider whose project is at fault, if that is not the run's provider
+    only_exposed: bool = False  # the cause, a part of ONNX Runtime, only exposes a fault of the provider
     backtrace: list[str] = []  # of a crash, innermost frame first; one finding of a fault has it
     crash_place: str = ""  # a digest of that crash's signal and innermost frames, where they are telling
     lowered_from: Severity = Severity.UNKNOWN  # its severity but for the rules that triage/migration.py names
