@@ -11,7 +11,7 @@ from ovcheck.comparison.ports import check_ports
 from ovcheck.comparison.results import comparison_report
 from ovcheck.comparison.second_model import BrokenModel, second_graph
 from ovcheck.comparison.steps import Comparer
-from ovcheck.engine.shards import keep_freed_memory
+from ovcheck.engine.sweep_pieces import keep_freed_memory
 from ovcheck.ir.graph import Graph, graph_dtype
 from ovcheck.numerics.threads import on_threads
 from ovcheck.plan.model_inputs import input_sets

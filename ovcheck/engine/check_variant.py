@@ -16,7 +16,7 @@ from ovcheck.engine.findings.build import FindingBuilder
 from ovcheck.engine.findings.changed_outputs import changed_outputs
 from ovcheck.engine.run_status import make_run, with_default_session
 from ovcheck.engine.settings import Settings
-from ovcheck.engine.shards import SweepJob, check_all, count_all
+from ovcheck.engine.sweep_pieces import SweepJob, check_all, count_all
 from ovcheck.engine.table.builder import TableBuilder
 from ovcheck.engine.trial import Trial
 from ovcheck.engine.ways import Way, declared_sample, way_of

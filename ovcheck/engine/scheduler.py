@@ -18,7 +18,7 @@ from ovcheck.engine.check_group import Group, check_group, start_in_worker
 from ovcheck.engine.check_variant import VariantResult
 from ovcheck.engine.run_status import skipped_run
 from ovcheck.engine.settings import Settings
-from ovcheck.engine.shards import keep_freed_memory
+from ovcheck.engine.sweep_pieces import keep_freed_memory
 from ovcheck.engine.workers import POLL_SECONDS, Cores, Workers, WorkerSetup
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.schemas import default_opset

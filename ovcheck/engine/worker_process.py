@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ovcheck import reference
-from ovcheck.engine.shards import keep_freed_memory
+from ovcheck.engine.sweep_pieces import keep_freed_memory
 from ovcheck.engine.workers import Heartbeat
 from ovcheck.numerics import Array
 from ovcheck.operators.signature import Signature

@@ -11,7 +11,7 @@ from ovcheck.engine.check_variant import VariantResult
 from ovcheck.engine.run_status import make_run
 from ovcheck.engine.scheduler import CheckResult, Progress, check, empty_report
 from ovcheck.engine.settings import Settings
-from ovcheck.engine.shards import keep_freed_memory
+from ovcheck.engine.sweep_pieces import keep_freed_memory
 from ovcheck.engine.trial import Trial
 from ovcheck.errors import InputError, own_failure
 from ovcheck.ir.node import Node

@@ -27,28 +27,28 @@ from ovcheck.runtimes.target import Target
 
 @dataclass
 class FlatRanges:
-    """The flat chunks of one shard, and for each target the chunks in which it gave only the level.
+    """The flat chunks of one piece, and for each target the chunks in which it gave only the level.
 
     A chunk is flat if the truth rounds to the same value at both its ends. That value is its level.
     """
 
-    _ends: ExpectedBlock  # two points for each chunk of the shard
+    _ends: ExpectedBlock  # two points for each chunk of the piece
     _levels: Array  # the rounded truth at each of those
     _first_ends: dict[range, int]  # by flat chunk: the position of its first point in `_ends`
     _kept: dict[Target, list[range]] = field(default_factory=lambda: defaultdict(list))
     _executions: dict[Target, Execution] = field(default_factory=dict)
 
     @classmethod
-    def find(cls, experiment: Experiment, shard: Sequence[range], errors: ErrorHistogram) -> Self | None:
-        """Finds the shard's flat chunks, in a sweep of one float32 value through a monotonic node."""
+    def find(cls, experiment: Experiment, piece: Sequence[range], errors: ErrorHistogram) -> Self | None:
+        """Finds the piece's flat chunks, in a sweep of one float32 value through a monotonic node."""
         points = experiment.points
-        values = points.swept_source.sweep.take(np.array([(chunk[0], chunk[-1]) for chunk in shard]).ravel())
+        values = points.swept_source.sweep.take(np.array([(chunk[0], chunk[-1]) for chunk in piece]).ravel())
         ends = next(expected_blocks(experiment, points.at(values)))
         if ends.reason or ends.has_undefined:
             return None
         (levels,) = (truth.rounded() for truth in ends.truths.values())
         first_ends = {}
-        for number, chunk in enumerate(shard):
+        for number, chunk in enumerate(piece):
             first = 2 * number
             last = first + 1
             is_level = levels.item(first) == levels.item(last)

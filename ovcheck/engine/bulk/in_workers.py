@@ -1,4 +1,4 @@
-"""Counts the shards of a very large sweep in workers.
+"""Counts the pieces of a very large sweep in workers.
 
 Each worker holds the providers, the reference and the judge, so that no tensor leaves it.
 """
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.engine.counts import RunCounts
-from ovcheck.engine.shards import Counted, Shard, SweepJob, SweepTotals, points_in
+from ovcheck.engine.sweep_pieces import Counted, Piece, SweepJob, SweepTotals, points_in
 from ovcheck.engine.trial import Trial
 from ovcheck.engine.workers import Heartbeat, Workers, WorkerSetup
 from ovcheck.results.kinds import DEFAULT_ENV
@@ -19,8 +19,8 @@ from ovcheck.runtimes.client import Reply, Request, ResultSlice, Runner, from_wi
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Session, load_adapter
 
-# Shards queued per worker. More would keep workers busy for longer behind a slow shard, but take more memory.
-_SHARDS_AHEAD = 4
+# Pieces queued per worker. More would keep workers busy for longer behind a slow piece, but take more memory.
+_PIECES_AHEAD = 4
 # Sessions per target. A sweep's chunks nearly all share one model, and each session holds memory.
 _KEPT_SESSIONS = 4
 
@@ -28,34 +28,34 @@ _KEPT_SESSIONS = 4
 CountsByPosition = dict[int, RunCounts]
 
 
-class _ShardTask(NamedTuple):
-    shard: Shard
+class _PieceTask(NamedTuple):
+    piece: Piece
     positions: list[int]  # of the targets to run
 
 
-def count_in_workers(totals: SweepTotals, shards: Iterator[Shard], counted: Counted) -> None:
-    """Adds shards to the totals, until there are no more, or no target is worth running."""
+def count_in_workers(totals: SweepTotals, pieces: Iterator[Piece], counted: Counted) -> None:
+    """Adds pieces to the totals, until there are no more, or no target is worth running."""
     targets = list(totals.trials)
     runners = [trial.runner for trial in totals.trials.values()]
     timeout, jobs = runners[0].timeout, totals.cores.count
 
-    def tasks() -> Iterator[_ShardTask]:
-        while totals.wanted() and (shard := next(shards, None)):
-            yield _ShardTask(shard, [targets.index(target) for target in totals.wanted()])
+    def tasks() -> Iterator[_PieceTask]:
+        while totals.wanted() and (piece := next(pieces, None)):
+            yield _PieceTask(piece, [targets.index(target) for target in totals.wanted()])
 
-    def count_here(task: _ShardTask) -> CountsByPosition:
-        by_target = totals.count_here(task.shard, lambda points: None)
+    def count_here(task: _PieceTask) -> CountsByPosition:
+        by_target = totals.count_here(task.piece, lambda points: None)
         return {targets.index(target): counts for target, counts in by_target.items()}
 
     for runner in runners:
         runner.discard()  # it would idle meanwhile, and it holds as much memory as a worker
     with_case_options = [trial.target for trial in totals.trials.values()]
-    setup = WorkerSetup(partial(_ShardCounter, totals.job, with_case_options, timeout), timeout)
+    setup = WorkerSetup(partial(_PieceCounter, totals.job, with_case_options, timeout), timeout)
     workers = Workers(count_here, setup, jobs=jobs, jobs_here=0)
     with totals.cores.taken_by(workers):
-        for task, by_position in workers.in_order(tasks(), ahead=_SHARDS_AHEAD * jobs):
-            totals.add(task.shard, {targets[position]: counts for position, counts in by_position.items()})
-            counted(points_in(task.shard))
+        for task, by_position in workers.in_order(tasks(), ahead=_PIECES_AHEAD * jobs):
+            totals.add(task.piece, {targets[position]: counts for position, counts in by_position.items()})
+            counted(points_in(task.piece))
     _start_together(runners)
 
 
@@ -66,8 +66,8 @@ def _start_together(runners: Sequence[Runner]) -> None:
             threads.submit(runner.start)
 
 
-class _ShardCounter:
-    """Counts shards, in a worker."""
+class _PieceCounter:
+    """Counts pieces, in a worker."""
 
     def __init__(
         self, job: SweepJob, targets: Sequence[Target], timeout: float, heartbeat: Heartbeat
@@ -77,9 +77,9 @@ class _ShardCounter:
         self._heartbeat = heartbeat
         self._trials = [Trial.on(_new_runner(target, timeout), strict=job.strict) for target in targets]
 
-    def __call__(self, task: _ShardTask) -> CountsByPosition:
+    def __call__(self, task: _PieceTask) -> CountsByPosition:
         trials = {self._targets[position]: self._trials[position] for position in task.positions}
-        counts = self._job.run(task.shard, trials, lambda points: self._heartbeat())
+        counts = self._job.run(task.piece, trials, lambda points: self._heartbeat())
         if _flushes_subnormals():
             raise RuntimeError("a provider switched on flush-to-zero, so the reference is not to be trusted")
         return {position: counts[self._targets[position]] for position in task.positions}
@@ -108,7 +108,7 @@ def _new_runner(target: Target, timeout: float) -> Runner:
 
 
 class _InProcessRunner(Runner):
-    """Runs batches in this process. Any other request raises, and the parent then counts the shard itself."""
+    """Runs batches in this process. Any other request raises, and the parent then counts the piece itself."""
 
     def __init__(self, target: Target, timeout: float) -> None:
         super().__init__(target, timeout)

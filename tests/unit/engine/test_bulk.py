@@ -2,7 +2,7 @@
 
 import pytest
 
-from ovcheck.engine import shards, worker_process
+from ovcheck.engine import sweep_pieces, worker_process
 from ovcheck.engine.bulk.in_workers import runs_in_process
 from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.numerics.ulp import ordinal
@@ -20,19 +20,19 @@ def rank(value):
 
 @pytest.fixture
 def small_bulk(monkeypatch):
-    """Makes short sweeps take the bulk path. Returns the shards that runners had to count."""
+    """Makes short sweeps take the bulk path. Returns the pieces that runners had to count."""
     monkeypatch.setattr(points, "BULK_ELEMENTS", 20_000)
     monkeypatch.setattr(points, "BLOCK_ELEMENTS", 2048)
     monkeypatch.setattr(points, "LARGE_BLOCK_ELEMENTS", 2048)
-    monkeypatch.setattr(shards, "SHARD_CHUNKS", 4)
-    replayed, real = [], shards.SweepJob.run
+    monkeypatch.setattr(sweep_pieces, "PIECE_CHUNKS", 4)
+    replayed, real = [], sweep_pieces.SweepJob.run
 
-    def run(self, shard, checkers, counted, **options):
+    def run(self, piece, checkers, counted, **options):
         if checkers:
-            replayed.append(shard)
-        return real(self, shard, checkers, counted, **options)
+            replayed.append(piece)
+        return real(self, piece, checkers, counted, **options)
 
-    monkeypatch.setattr(shards.SweepJob, "run", run)
+    monkeypatch.setattr(sweep_pieces.SweepJob, "run", run)
     return replayed
 
 
@@ -59,12 +59,12 @@ def test_bulk_workers_give_the_same_exact_report_as_runners(run_case, small_bulk
 @pytest.mark.parametrize("failure", ["os.abort()", "time.sleep(60)"])
 def test_a_worker_that_dies_or_hangs_costs_no_point(run_case, small_bulk, monkeypatch, failure):
     sabotage = (
-        "import os, time; from ovcheck.engine.shards import SweepJob; real = SweepJob.run; "
-        f"SweepJob.run = lambda s, shard, *a: {failure} if 30_000 in shard[2] else real(s, shard, *a); "
+        "import os, time; from ovcheck.engine.sweep_pieces import SweepJob; real = SweepJob.run; "
+        f"SweepJob.run = lambda s, piece, *a: {failure} if 30_000 in piece[2] else real(s, piece, *a); "
     )
     code = worker_process.WORKER_CODE.replace("serve(Server)", sabotage + "serve(Server)")
     monkeypatch.setattr(worker_process, "WORKER_CODE", code)
-    monkeypatch.setattr(shards, "SHARD_CHUNKS", 3 * 4)
+    monkeypatch.setattr(sweep_pieces, "PIECE_CHUNKS", 3 * 4)
     result = run_case(NEG, "--provider", "cpu", "--timeout", 2, "--jobs", 1)
     run = result.run()
     assert [30_000 in counted[2] for counted in small_bulk] == [True]

@@ -1,4 +1,4 @@
-"""Counts the verdicts of an experiment that has too many points to keep, a shard at a time."""
+"""Counts the verdicts of an experiment that has too many points to keep, a piece at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -25,12 +25,12 @@ from ovcheck.runtimes.target import Target
 if TYPE_CHECKING:
     from ovcheck.engine.bulk.flat_ranges import FlatRanges
 
-# Fixed, so that the report does not depend on how many processes shared the shards.
-SHARD_CHUNKS = 32
+# Fixed, so that the report does not depend on how many processes shared the pieces.
+PIECE_CHUNKS = 32
 _MANY_CALLS = 1000  # for a block of this many points, it pays to let the targets run side by side
 _KEPT_BYTES = 16 * 2**20  # above a chunk's buffers, and below the 32 MiB at which glibc stops adapting
 
-Shard = list[range]  # consecutive chunks of points
+Piece = list[range]  # consecutive chunks of points
 CountsByTarget = dict[Target, RunCounts]
 Counted = Callable[[int], None]  # told how many points have just been counted
 
@@ -78,28 +78,28 @@ class SweepJob:
     offset: int  # the number of points in the run's earlier experiments
     errors: ErrorHistogram | None
 
-    def shards(self) -> Iterator[Shard]:
+    def pieces(self) -> Iterator[Piece]:
         chunks = self.experiment.points.chunks()
-        while shard := list(islice(chunks, SHARD_CHUNKS)):
-            yield shard
+        while piece := list(islice(chunks, PIECE_CHUNKS)):
+            yield piece
 
     def blank(self) -> RunCounts:
         return RunCounts(errors=self.errors.blank() if self.errors else None)
 
-    def run(self, shard: Shard, trials: Trials, counted: Counted, *, ahead: bool = False) -> CountsByTarget:
-        """Counts one shard on each of those targets.
+    def run(self, piece: Piece, trials: Trials, counted: Counted, *, ahead: bool = False) -> CountsByTarget:
+        """Counts one piece on each of those targets.
 
         With `ahead`, a thread computes the next chunk's reference while this one waits for runners.
         """
         totals = {target: self.blank() for target in trials}
-        flat = self._flat_ranges(shard)
+        flat = self._flat_ranges(piece)
         needing_reference = []
         if trials:
-            needing_reference = [chunk for chunk in shard if not (flat and chunk in flat)]
+            needing_reference = [chunk for chunk in piece if not (flat and chunk in flat)]
         references: Iterator[Iterable[ExpectedBlock]] = map(self._expected_blocks, needing_reference)
         if ahead:
             references = _one_ahead(references)
-        for chunk in shard:
+        for chunk in piece:
             living = {target: item for target, item in trials.items() if not totals[target].keeps_dying}
             for target in trials.keys() - living.keys():
                 totals[target].pass_over(len(chunk))
@@ -114,12 +114,12 @@ class SweepJob:
             flat.settle(trials, totals)
         return totals
 
-    def _flat_ranges(self, shard: Shard) -> "FlatRanges | None":
+    def _flat_ranges(self, piece: Piece) -> "FlatRanges | None":
         if not (self.batched and self.errors and _is_monotonic_float32_sweep(self.experiment.points)):
             return None
         from ovcheck.engine.bulk.flat_ranges import FlatRanges
 
-        return FlatRanges.find(self.experiment, shard, self.errors)
+        return FlatRanges.find(self.experiment, piece, self.errors)
 
     def _check(self, blocks: Iterable[ExpectedBlock], trials: Trials) -> Iterator[tuple[Target, JudgedBlock]]:
         for expected in blocks:
@@ -155,7 +155,7 @@ def _one_ahead(chunks: Iterator[Iterable[ExpectedBlock]]) -> Iterator[Iterable[E
 
 
 class SweepTotals:
-    """Adds up the shards of one job, in their order."""
+    """Adds up the pieces of one job, in their order."""
 
     def __init__(self, job: SweepJob, trials: Trials, cores: Cores) -> None:
         self.job = job
@@ -171,33 +171,33 @@ class SweepTotals:
             if not total.keeps_dying and not (self.job.batched and total.all_declined)
         ]
 
-    def count_here(self, shard: Shard, counted: Counted) -> CountsByTarget:
-        """Counts the next shard through the runners, which can pin a crash or a hang on its point."""
+    def count_here(self, piece: Piece, counted: Counted) -> CountsByTarget:
+        """Counts the next piece through the runners, which can pin a crash or a hang on its point."""
         trials = {target: self.trials[target] for target in self.wanted()}
-        ahead = self.job.batched and self.cores.count > 1 and len(shard) > 1
-        return self.job.run(shard, trials, counted, ahead=ahead)
+        ahead = self.job.batched and self.cores.count > 1 and len(piece) > 1
+        return self.job.run(piece, trials, counted, ahead=ahead)
 
-    def add(self, shard: Shard, counts: Mapping[Target, RunCounts]) -> None:
+    def add(self, piece: Piece, counts: Mapping[Target, RunCounts]) -> None:
         wanted = self.wanted()
         for target, total in self.by_target.items():
             if target in wanted:
                 total.merge(counts[target])
             else:
-                total.pass_over(points_in(shard))
+                total.pass_over(points_in(piece))
 
 
-def points_in(shard: Shard) -> int:
-    return sum(len(chunk) for chunk in shard)
+def points_in(piece: Piece) -> int:
+    return sum(len(chunk) for chunk in piece)
 
 
 def count_all(job: SweepJob, trials: Trials, cores: Cores, counted: Counted) -> CountsByTarget:
     """Counts every point of the job on every target. Workers share a very large sweep."""
     totals = SweepTotals(job, trials, cores)
-    shards = job.shards()
+    pieces = job.pieces()
     if job.batched and job.experiment.points.is_bulk:
         from ovcheck.engine.bulk.in_workers import count_in_workers
 
-        count_in_workers(totals, shards, counted)
-    for shard in shards:
-        totals.add(shard, totals.count_here(shard, counted))
+        count_in_workers(totals, pieces, counted)
+    for piece in pieces:
+        totals.add(piece, totals.count_here(piece, counted))
     return totals.by_target
