@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ovcheck.results.report import Report
 from ovcheck.text import grouped
 from ovcheck.triage.alike import Member, alike_groups, plainness
+from ovcheck.triage.ranking import rank
 
 
 class OneRoot(NamedTuple):
@@ -28,4 +29,4 @@ def group_findings(report: Report) -> list[OneRoot]:
         id_ = fault_id(members[0])
         other_ids = {by_looks[finding.id] for _, finding in members} - {id_}
         faults.append(OneRoot(id_, members, sorted(other_ids)))
-    return faults
+    return sorted(faults, key=lambda fault: rank(fault.id, fault.members, report.command))
