@@ -33,6 +33,7 @@ class Convention(NamedTuple):
 
     code: str  # ids rest on it, so it is unique and never changes
     why: str  # for reports, and free to be reworded
+    keeps_ids: bool = False  # ids go by the severity that a finding would have without it
 
 
 # Gives a Truth for each output, in the schema's order. Outputs that the node does not ask for are ignored.
