@@ -16,6 +16,7 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.exhaustion import raise_if_exhausted
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
+from ovcheck.runtimes.whole_messages import point_of
 from ovcheck.runtimes.worker import wire
 from ovcheck.runtimes.worker.adapter import Absent, Broken, Declined, Refusal, Uptake
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
@@ -28,8 +29,22 @@ _BUILT_FOR_NUMPY_1 = ("compiled using NumPy 1.x", "_ARRAY_API not found")
 
 class Failure(NamedTuple):
     kind: FindingKind
-    message: str
+    message: str  # of an error, only the last line, on which ids rest
     any_input: bool = False  # a valid model does not load, so it is a fault whatever the inputs are
+    whole: str = ""  # of an error, all the lines that are not noise
+
+    @property
+    def point(self) -> str:
+        """What a report quotes of it."""
+        return point_of(self.whole or self.message)
+
+
+class DeclinedWithError(Declined):
+    """A refusal that came with an error of the runtime, which may turn out to be a fault."""
+
+    def __init__(self, refusal: Refusal, failure: Failure) -> None:
+        super().__init__(refusal, failure.point)
+        self.failure = failure
 
 
 class ResultSlice(NamedTuple):
@@ -207,8 +222,8 @@ class Runner:
         answer, _ = process.ask(header, tensors, self.timeout)
         self._headroom = answer["headroom"]
         if answer.get("refusal"):
-            message = self._failure(answer).message if answer["error"] else ""
-            raise Declined(Refusal[answer["refusal"]], message)
+            refusal = Refusal[answer["refusal"]]
+            raise DeclinedWithError(refusal, self._failure(answer)) if answer["error"] else Declined(refusal)
         if "error" in answer:
             yield request.count - start, self._failure(answer)
             return
@@ -279,7 +294,8 @@ class Runner:
         """The failure in an answer. Raises MeasurementError if the machine ran short of something."""
         if answer.get("refusal") in (None, Refusal.CANNOT_LOAD.name):
             raise_if_exhausted(self.target.label, answer["error"], self._headroom)
-        return Failure(FindingKind.ERROR, self.target.runtime.tidy(answer["error"]))
+        runtime = self.target.runtime
+        return Failure(FindingKind.ERROR, runtime.tidy(answer["error"]), whole=runtime.whole(answer["error"]))
 
     def log_tail(self) -> str:
         return self._process.log_tail() if self._process else ""
