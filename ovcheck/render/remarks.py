@@ -9,6 +9,7 @@ from typing import Any
 from ovcheck.results.comparison import OutputPart
 from ovcheck.results.kinds import FindingKind, GrowthVerdict
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text
+from ovcheck.results.stored_remarks import StoredRemark
 from ovcheck.runtimes.worker.adapter import Refusal
 from ovcheck.text import clipped, counted, listed, percent, relative, show, some_of
 
@@ -58,6 +59,8 @@ def sentence(remark: Remark | None, more: Forms | None = None) -> str:
     """The remark in words, or "" for None. The forms in `more` go before the usual ones."""
     if remark is None:
         return ""
+    if isinstance(remark, StoredRemark):
+        return remark.text
     form = more[remark.code] if more and remark.code in more else SENTENCES[remark.code]
     if callable(form):
         return form(*remark.details, **remark.named)
