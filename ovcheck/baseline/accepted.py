@@ -69,12 +69,11 @@ class _Update:
         self._listed = {entry.id: _with_target(entry, named.get(entry.id, ())) for entry in entries}
         # Entries for look-alikes that experiments have put into other faults, whose entries take them in.
         self._taken_in = ({match.alike_id for match in matches} & self._listed.keys()) - self._faults.keys()
-        # Entries with findings to which experiments gave no id in this report. They must not shrink.
-        self._held = {
-            id_
-            for id_, of_entry in named.items()
-            if any(not match.finding.fault and match.fault_id != id_ for match in of_entry)
-        }
+        # Experiments gave some findings no id in this report. Their entries hold on to those sightings.
+        self._held: dict[str, Seen] = {}
+        for id_, of_entry in named.items():
+            if with_no_id := [item for item in of_entry if not item.finding.fault and item.fault_id != id_]:
+                self._held[id_] = _sightings_of(self._listed[id_], with_no_id)
 
     def entries(self) -> list[Entry]:
         kept = {id_: self._kept(entry) for id_, entry in self._listed.items() if id_ not in self._faults}
@@ -87,7 +86,8 @@ class _Update:
     def _kept(self, entry: Entry) -> Entry | None:
         """What stays of an entry whose id no fault of the report has."""
         if entry.id in self._held:
-            return entry
+            seen = joined_seen([self._coverage.unchecked(entry.seen), self._held[entry.id]], max)
+            return replace(entry, seen=seen or entry.seen)
         if entry.id in self._taken_in:
             return None
         return _without_findings(entry, self._coverage)
@@ -113,7 +113,7 @@ class _Update:
         seen = self._coverage.seen(entry.seen, [match.member for match in matches])
         is_held = entry.id in self._held
         if is_held:
-            seen = joined_seen([seen, entry.seen], max)
+            seen = joined_seen([seen, self._held[entry.id]], max)
         by_chance = any(match.by_chance for match in matches)
         severity = fault.severity
         other_ids = frozenset(match.alike_id for match in matches)
@@ -135,6 +135,16 @@ class _Update:
         if not entry.title or severity != entry.severity or has_new_ops:
             return replace(updated, title=as_stored(fault.title))
         return updated
+
+
+def _sightings_of(entry: Entry, matches: Sequence[Match]) -> Seen:
+    """The entry's sightings in the variants of those findings."""
+    variants = {spot.variant for match in matches for spot in match.points}
+    seen = {}
+    for search, items in entry.seen.items():
+        if shown := frozenset(item for item in items if item.variant in variants):
+            seen[search] = shown
+    return seen
 
 
 def _with_target(entry: Entry, matches: Sequence[Match]) -> Entry:

@@ -32,10 +32,9 @@ def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     The runs that an `interrupted` report did not reach are not lost.
     """
     old = _relabelled(old, new)
-    fuzzed = bool(old.fuzzing and new.fuzzing)
-    before = _runs_to_match(old, fuzzed)
-    after = _runs_to_match(new, fuzzed)
-    by_root = list(_pairs_by_root(old, new)) if fuzzed else []
+    before = _runs_to_match(old)
+    after = _runs_to_match(new)
+    by_root = list(_pairs_by_root(old, new))
     slower = slowdowns(old, new)
     # A model's run grows step by step, so an incomplete report may hold a part of one.
     partial = new.command == "model" and not new.complete
@@ -67,9 +66,9 @@ def is_slower(old: Report, new: Report) -> bool:
     return bool(slowdowns(_relabelled(old, new), new))
 
 
-def _runs_to_match(report: Report, fuzzed: bool) -> dict[Identity, Run]:
+def _runs_to_match(report: Report) -> dict[Identity, Run]:
     """The runs by their identity. Those with a fuzz run's findings are matched by their roots instead."""
-    return {identity(run): run for run in report.runs if not (fuzzed and run.findings)}
+    return {identity(run): run for run in report.runs if not any(item.root for item in run.findings)}
 
 
 def _root_changes(by_root: Sequence[RootPair]) -> Iterator[Change]:
@@ -97,10 +96,16 @@ def _newly_judged(before: Mapping[Identity, Run], after: Mapping[Identity, Run])
 
 
 def _pairs_by_root(old: Report, new: Report) -> Iterator[RootPair]:
-    """Pairs the findings of two fuzz runs. The graphs differ, so a missing finding is not fixed."""
+    """Pairs each finding of a fuzz run with an old finding that has its root, or else its fault.
+
+    The graphs differ, so a missing finding is not fixed.
+    """
     known = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}
+    worst_last = sorted((finding for _, finding in old.findings()), key=lambda item: -item.severity.rank)
+    worst = {finding.fault: finding for finding in worst_last if finding.fault}
     for run, finding in new.findings():
-        yield known.get((finding.root, as_stored(run.target))), run, finding
+        if finding.root:
+            yield known.get((finding.root, as_stored(run.target))) or worst.get(finding.fault), run, finding
 
 
 def _targets_only_in(report: Report, other: Report) -> list[str]:

@@ -21,11 +21,12 @@ def fault_changes(
     heirs = {old_id: owners[new_id] for old_id, new_id in successors.items() if new_id in owners}
     known = set(heirs.values())  # the new report's faults that the old one has too
     fixed: dict[str, list[str]] = {fault.id: [] for fault in new.faults or ()}  # the findings each has lost
+    by_id = {id_: fault.id for fault in new.faults or () for id_ in fault.other_ids}
+    by_id |= {fault.id: fault.id for fault in new.faults or ()}
     changes = []
     for fault in old.faults or ():
         gone = [id_ for id_ in fault.findings if kinds.get(id_) is ChangeKind.FIXED]
-        heir = _heir(fault, heirs)
-        if heir in fixed:
+        if heir := _heir(fault, heirs, by_id):
             fixed[heir] += gone
             known.add(heir)
         elif gone:  # if some findings are not fixed, lost coverage may only be hiding them
@@ -37,12 +38,15 @@ def fault_changes(
     return sorted(changes, key=lambda change: (_ORDER.index(change.kind), change.severity.rank))
 
 
-def _heir(fault: Fault, heirs: Mapping[str, str]) -> str:
-    """The id of the new fault that holds the old fault's first surviving finding, or else the old id."""
+def _heir(fault: Fault, heirs: Mapping[str, str], by_id: Mapping[str, str]) -> str | None:
+    """The id of the new fault that holds the old fault's first surviving finding, or else has its id.
+
+    `by_id` gives the new faults' ids, by those and by their other ids.
+    """
     for id_ in fault.findings:
         if id_ in heirs:
             return heirs[id_]
-    return fault.id
+    return by_id.get(fault.id)
 
 
 def _change_of_present(

@@ -6,6 +6,7 @@ from ovcheck.baseline.sightings import checks_as_much
 from ovcheck.results.kinds import NO_RESULT, Presence, SessionKind, Severity
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Finding, Run
+from ovcheck.text import grouped
 from ovcheck.triage.alike import Member
 
 
@@ -14,7 +15,7 @@ def _variant(run: Run) -> tuple[object, ...]:
 
 
 def _place(finding: Finding) -> tuple[object, ...]:
-    return finding.output, finding.region, finding.probe, finding.nodes
+    return finding.output, finding.region, finding.probe, *finding.nodes
 
 
 def _share_place(one: Finding, other: Finding) -> bool:
@@ -35,6 +36,8 @@ def is_same(seen: Member, other: Member) -> bool:
     """
     seen_run, before = seen
     run, finding = other
+    if before.fault and before.fault == finding.fault:
+        return True
     if before.root or finding.root:
         return before.root == finding.root
     if _variant(run) != _variant(seen_run) or not _share_place(finding, before):
@@ -51,12 +54,28 @@ def is_same(seen: Member, other: Member) -> bool:
 
 
 def presence(members: Sequence[Member], runs: Sequence[Run]) -> tuple[Presence, Remark | None]:
-    """Whether the runs of one target have the fault with these findings, and if it is unchecked, why."""
-    if any(is_same(seen, (run, item)) for run in runs for item in run.findings for seen in members):
-        return Presence.FAILS, None
+    """Whether the runs of one release have the fault with these findings, and if it is unchecked, why.
+
+    A finding is looked for on its own provider. If that did not run, the runs stand in for it.
+    """
+    by_provider = {same[0].provider: same for same in grouped(runs, lambda run: run.provider)}
+    for seen in members:
+        candidates = by_provider.get(seen[0].provider, runs)
+        if any(is_same(seen, (run, item)) for run in candidates for item in run.findings):
+            return Presence.FAILS, None
     by_variant = {_variant(run): run for run in runs}
+    on_provider = {(run.provider, _variant(run)): run for run in runs}
+    repeated = {(_variant(run), _place(item)) for run, item in members if run.provider in by_provider}
     for failed, finding in members:
-        if why := _why_unchecked(failed, finding, by_variant.get(_variant(failed))):
+        if failed.provider in by_provider:
+            run = on_provider.get((failed.provider, _variant(failed)))
+        elif (_variant(failed), _place(finding)) in repeated:
+            continue  # a provider that did run had that finding too, and answers for both
+        elif finding.blamed:
+            run = None  # it never showed on the blamed provider, so a pass there proves nothing
+        else:
+            run = by_variant.get(_variant(failed))
+        if why := _why_unchecked(failed, finding, run):
             return Presence.UNCHECKED, why
     return Presence.PASSES, None
 

@@ -20,11 +20,13 @@ class _FollowedFault:
     fault: Fault
     members: list[Member]  # in the newest release that was seen to have it
 
-    def is_same_as(self, fault: Fault, members: Sequence[Member]) -> bool:
-        """Whether that fault of an older release, with those findings, is the followed fault."""
-        if fault.provider != self.fault.provider:
-            return False
-        return any(is_same(seen, member) for seen in self.members for member in members)
+    def is_same_as(self, members: Sequence[Member]) -> bool:
+        """Whether the fault of an older release that has those findings is the followed fault."""
+        return any(
+            seen[0].provider == member[0].provider and is_same(seen, member)
+            for seen in self.members
+            for member in members
+        )
 
 
 def _followed_faults(listed: Sequence[str], tried: Tried) -> list[_FollowedFault]:
@@ -39,7 +41,7 @@ def _followed_faults(listed: Sequence[str], tried: Tried) -> list[_FollowedFault
             if fault.severity is Severity.UNSUPPORTED:  # the release cannot run the case, which is no fault
                 continue
             members = report.members(fault)
-            if not any(known.is_same_as(fault, members) for known in of_newer_releases):
+            if not any(known.is_same_as(members) for known in of_newer_releases):
                 followed.append(_FollowedFault(fault, members))
     return sorted(followed, key=lambda item: item.fault.severity.rank)
 
@@ -48,7 +50,8 @@ def _tried_release(item: _FollowedFault, version: str, outcome: Report | Remark)
     """What one release showed of the fault."""
     if not isinstance(outcome, Report):
         return TriedRelease(version, Presence.UNCHECKED, outcome)
-    runs = [run for run in outcome.runs if run.provider == item.fault.provider]
+    providers = {run.provider for run, _ in item.members}
+    runs = [run for run in outcome.runs if run.provider in providers]
     return TriedRelease(version, *presence(item.members, runs))
 
 
