@@ -8,6 +8,7 @@ from ovcheck.api.checker import Checker, read_suite
 from ovcheck.api.requests import run_request
 from ovcheck.cli import options
 from ovcheck.cli.exit_codes import complain
+from ovcheck.cli.invocation import note_case_files
 from ovcheck.cli.output import run_check
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def command(**values: Any) -> int:
 
     def run_cases(checker: Checker) -> CheckResult | None:
         suite = read_suite(request.cases, request.check.accepted)
+        note_case_files(suite)
         if not output.quiet:
             for note in suite.notes:
                 complain(note, "note")

@@ -11,7 +11,7 @@ from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.convention_ids import hashed_text
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom, experiment_of
-from ovcheck.fuzzing.text import graph_text, renamed
+from ovcheck.fuzzing.text import graph_text, model_text, renamed
 from ovcheck.fuzzing.traits import outline
 from ovcheck.ir.graph import graph_dtype
 from ovcheck.numerics.sources import fixed
@@ -49,15 +49,19 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
             finding = min(findings, key=lambda item: item.severity.rank)
             call = result.counterexamples[finding.id]
             root = _root_digest(finding, call.convention_code, draft, symptom)
-            return Confirmed(_named_by_root(run, finding, draft, root), call)
+            return Confirmed(_named_by_root(run, _with_graph(finding, draft, call), draft, root), call)
     return None
+
+
+def _with_graph(finding: Finding, draft: Draft, call: Counterexample) -> Finding:
+    """The finding with the text of the graph that failed, which holds any Identity padding."""
+    text = model_text(call.model) if finding.identities_before else graph_text(draft)
+    return structs.replace(finding, graph=text)
 
 
 def _named_by_root(run: Run, finding: Finding, draft: Draft, root: str) -> Run:
     """The run with that finding alone, and with an id and a case name that follow from the root."""
-    named = structs.replace(
-        finding, id=stable_id(root, run.provider, run.env), ops=draft.ops, graph=graph_text(draft), root=root
-    )
+    named = structs.replace(finding, id=stable_id(root, run.provider, run.env), ops=draft.ops, root=root)
     distinct_ops = list(dict.fromkeys(draft.ops))
     case = "-".join([*distinct_ops[:_NAMED_OPERATORS], root[:_ROOT_DIGITS]])
     return structs.replace(run, case=case, findings=[named])

@@ -45,8 +45,13 @@ def renamed(draft: Draft) -> Draft:
 
 
 def graph_text(draft: Draft) -> str:
-    """The draft as a case file's `graph` takes it, in fewer lines than onnx prints."""
-    model = copy.copy(draft.graph.model)
+    """The draft as a case file's `graph` takes it."""
+    return model_text(draft.graph.model)
+
+
+def model_text(model: onnx.ModelProto) -> str:
+    """The model as ONNX text, in fewer lines than onnx prints."""
+    model = copy.copy(model)
     for node in model.graph.node:
         node.ClearField("name")
     header, _, graph = onnx.printer.to_text(model).partition("\n>\n")

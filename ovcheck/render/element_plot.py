@@ -47,10 +47,6 @@ def _window(example: Example, output: str) -> _Window:
     expected = _flat(example.expected.get(output))
     seen = _flat(example.got.get(output))
     wrong = _wrong_place(example, output)
-    if wrong is not None and not (seen and expected):  # of a large tensor, only the wrong element is stored
-        expected_value, seen_value = example.expected_value, example.got_value
-        if expected_value is not None and seen_value is not None:
-            return _Window(range(wrong, wrong + 1), 0, [expected_value], [seen_value])
     size = max(len(expected), len(seen))
     start = max(0, min((wrong or 0) - _MOST_ELEMENTS // 2, size - _MOST_ELEMENTS))
     stop = min(size, start + _MOST_ELEMENTS)
@@ -127,11 +123,14 @@ class _ValueAxis:
 
 
 def element_plot(finding: Finding) -> Plot | None:
-    """Expected values as rings and seen ones as crosses, or None where the call gave no numbers."""
-    if finding.example is None:
+    """Expected values as rings and seen ones as crosses.
+
+    None for a wrong shape, whose elements do not pair up, and for fewer than two numbers.
+    """
+    if finding.example is None or finding.kind is FindingKind.SHAPE:
         return None
     window = _window(finding.example, finding.output)
-    if not (window.expected and window.seen):
+    if min(len(window.expected), len(window.seen)) < 2:
         return None
     if any(isinstance(value, str) and value.startswith('"') for value in (*window.expected, *window.seen)):
         return None  # strings, which an example holds in quotes
@@ -150,7 +149,7 @@ def element_plot(finding: Finding) -> Plot | None:
 
     rings = "".join(_ring(x(at), axis.y(value)) for at, value in enumerate(expected))
     crosses = "".join(_cross(x(at), axis.y(value)) for at, value in enumerate(seen))
-    shaded = _stripe(x(window.wrong)) if window.wrong is not None and len(window.places) > 1 else ""
+    shaded = _stripe(x(window.wrong)) if window.wrong is not None else ""
     stride = max(1, int(round_step(Decimal(len(window.places)), _ELEMENT_STEPS)))
     return Plot(
         title=f"Seen against {standard}, by element",

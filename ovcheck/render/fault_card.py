@@ -1,9 +1,12 @@
 """A fault as the page shows it: the numbers of its plainest example, and one plot."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ovcheck.render.backtrace import backtrace_lines
 from ovcheck.render.element_plot import element_plot
 from ovcheck.render.finding import FindingText
+from ovcheck.render.next_steps import shown_links, standing
 from ovcheck.render.run import variants_text
 from ovcheck.render.svg_plots import Plot, error_plot, timing_plot
 from ovcheck.results.kinds import Region
@@ -19,6 +22,9 @@ class Card(NamedTuple):
     plot: Plot | None
     subjects: list[str]
     graph: str
+    standing: str
+    links: Sequence[str]
+    backtrace: list[str]
 
 
 def fault_card(report: Report, fault: Fault) -> Card:
@@ -31,10 +37,20 @@ def fault_card(report: Report, fault: Fault) -> Card:
     if finding.nodes:
         facts.append(("Nodes", listed(finding.nodes)))
     facts += FindingText(finding).facts([run])
-    others = [other for other, _ in members if other.subject == run.subject and other is not run]
+    others = [other for other, _ in members if other.subject == run.subject]
+    others = [other for other in others if (other.opset, other.dtype) != (run.opset, run.dtype)]
     if others:
         facts.append(("Also in", variants_text(others)))
-    return Card(fault, facts, _plot(report, fault), subjects, finding.graph)
+    return Card(
+        fault,
+        facts,
+        _plot(report, fault),
+        subjects,
+        finding.graph,
+        " ".join(standing(fault)),
+        shown_links(fault),
+        backtrace_lines(report, fault),
+    )
 
 
 def _plot(report: Report, fault: Fault) -> Plot | None:

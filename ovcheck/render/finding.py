@@ -190,6 +190,8 @@ class FindingText:
         inputs = _tensors_text(example, example.inputs, _INLINE_CHARACTERS)
         if self.finding.probe and example.attributes:
             inputs += f" with {_attributes_text(example)}"
+        if self.padding and not self.finding.graph:
+            inputs += f" ({self.padding})"
         if example.index is None:
             return inputs
         got, expected = _got_and_expected(example)
@@ -197,6 +199,15 @@ class FindingText:
         if self.finding.kind is FindingKind.DISAGREE:
             return f"{gives}, where the other provider gives {expected}"
         return f"{gives}, not {expected}{self._error_text(example)}"
+
+    @property
+    def padding(self) -> str:
+        """The Identity nodes with which the example ran, or "" if it ran bare."""
+        before, after = self.finding.identities_before, self.finding.identities_after
+        if not before:
+            return ""
+        text = f"behind {counted(before, 'Identity node')} on each input"
+        return f"{text}, and with {after} on each output" if after else text
 
     def _element_text(self, example: Example) -> str:
         """Which element is wrong, if there are several, and its operands, if the inputs are cut short."""
@@ -264,7 +275,10 @@ class FindingText:
 
     @property
     def session(self) -> str:
-        return _SESSIONS.get(self.finding.only_in, "")
+        text = _SESSIONS.get(self.finding.only_in, "")
+        if self.finding.only_in is SessionKind.ISOLATED and self.padding:
+            text += ", though it may in a larger graph, which the provider takes with no Identity nodes"
+        return text
 
     @property
     def cause(self) -> str:
@@ -322,7 +336,7 @@ class FindingText:
         facts["Also at"] = self.elsewhere
         if finding.affects is not None:
             facts["Wrong model outputs"] = listed(finding.affects) or "none"
-        facts["Ran on"] = ran_on(runs[0], finding.only_in)
+        facts["Ran on"] = ran_on(runs[0], finding.only_in, self.padding)
         return [(label, text) for label, text in facts.items() if text]
 
     def _example_facts(self, example: Example, run: Run) -> dict[str, str]:

@@ -13,11 +13,12 @@ from ovcheck.render.case import extra_sections, shown_findings, web_link
 from ovcheck.render.changes import change_lines, change_summary, context_lines
 from ovcheck.render.fault import MEANINGS, ordered_faults, with_faults
 from ovcheck.render.fault_card import fault_card
+from ovcheck.render.fault_groups import fault_groups
 from ovcheck.render.finding import FindingText
 from ovcheck.render.model import with_unjudged_folded
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
-from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
+from ovcheck.render.run import environment_facts, header_lines, statuses, summary_lines, variants_text
 from ovcheck.render.tables import Grid, Section, alike_tables, legend, make_grid
 from ovcheck.results.kinds import ALARMS
 from ovcheck.results.remarks import Remark
@@ -41,7 +42,8 @@ _ROWS = 4000  # in all tables
 _FEWEST_ROWS = 4  # a table keeps this many however small its share, so that it still says something
 # This many start unfolded; with more, the page would be too long to take in.
 _OPEN_CASES = 3
-_OPEN_FAULTS = 10  # the worst ones
+_OPEN_FAULTS = 10  # the worst ones, which stand above the groups
+_FAULTS_IN_OPEN_GROUPS = 30
 _FAULT = "✗"
 
 
@@ -85,7 +87,7 @@ def _sweep_plots(runs: Sequence[Run], most: int, bands: int) -> tuple[list[svg_p
         ends = tuple((item.probe, item.first, item.last) for item in run.findings)
         return run.target, run.dtype, msgspec.json.encode(run.accuracy), ends
 
-    swept = grouped((run for run in runs if run.accuracy and run.accuracy.bands), likeness)
+    swept = grouped((run for run in runs if run.accuracy and len(run.accuracy.bands) > 1), likeness)
     swept.sort(key=lambda alike: (not alike[0].findings, alike[0].dtype != "float32"))
     plots = []
     for alike in swept[:most]:
@@ -200,6 +202,7 @@ def render_html(report: Report) -> str:
         report=report,
         summary=[comparison.verdict(report)] if compared else summary_lines(report),
         compared=compared,
+        header=header_lines(report),
         environment=environment_facts(report),
         errors=_cut(report.errors, _ERRORS),
         change_summary=change_summary(changes) if changes else "",
@@ -212,8 +215,10 @@ def render_html(report: Report) -> str:
         matrix=[(name, cells) for name, cells in overview.matrix(report).items() if name in anchors],
         anchors=anchors,
         faults=faults,
-        cards=[fault_card(report, fault) for fault in faults[:_FAULTS]],
-        open_faults=_OPEN_FAULTS,
+        cards={fault.id: fault_card(report, fault) for fault in faults[:_FAULTS]},
+        worst=[fault.id for fault in faults[:_OPEN_FAULTS]],
+        groups=fault_groups(report, faults[:_FAULTS]),
+        groups_unfolded=len(faults) <= _FAULTS_IN_OPEN_GROUPS,
         severities=Counter(fault.severity for fault in report.faults or () if fault.severity),
         meanings=MEANINGS,
         cases=cases,

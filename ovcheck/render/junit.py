@@ -9,6 +9,7 @@ from ovcheck.render.accepted import accepted_lines
 from ovcheck.render.changes import change_text
 from ovcheck.render.fault import with_faults
 from ovcheck.render.finding import FindingText
+from ovcheck.render.next_steps import notes
 from ovcheck.render.redact import without_home
 from ovcheck.render.remarks import sentence
 from ovcheck.render.run import environment_facts, run_notes
@@ -47,10 +48,16 @@ def _change_lines(changes: Sequence[Change]) -> list[str]:
     return [f"{change.kind}: {change.target} {change_text(change.text)}" for change in changes]
 
 
-def _fault_line(fault: Fault) -> str:
+def _fault_lines(fault: Fault) -> list[str]:
+    """The fault's headline, and below it what is known of it and the next command."""
     line = f"{fault.target}: {fault.title} [{fault.id}]"
     facts = listed(filter(None, [fault.severity, "accepted" if fault.accepted else ""]))
-    return f"{facts}: {line}" if facts else line
+    lines = [f"{facts}: {line}" if facts else line]
+    if text := notes(fault):
+        lines.append(f"  {text}")
+    if fault.next_command:
+        lines.append(f"  Next: {fault.next_command}")
+    return lines
 
 
 class _Tests:
@@ -86,7 +93,8 @@ class _Tests:
         test = _add_test(suite, run)
         findings = sorted(run.findings, key=self._order)
         alarms = self.alarms.pop(identity(run), [])
-        lines = list(dict.fromkeys(_fault_line(self._fault_of(finding)) for finding in findings))
+        faults = {fault.id: fault for fault in map(self._fault_of, findings)}
+        lines = [line for fault in faults.values() for line in _fault_lines(fault)]
         lines += [FindingText(finding).sentence([run]) for finding in findings]
         lines += [finding.graph for finding in findings if finding.graph]
         if findings and findings[0].id in self._failing:
@@ -100,8 +108,8 @@ class _Tests:
             _add(test, "skipped", "\n".join(lines), message=f"its findings are {why}")
         elif not run.judged:
             _add(test, "skipped", message=f"{run.status}: {sentence(run.reason)}")
-        if notes := run_notes(run):
-            _add(test, "system-out", "\n".join(notes))
+        if of_run := run_notes(run):
+            _add(test, "system-out", "\n".join(of_run))
 
 
 def _add_other_failures(root: Element, report: Report, missing_runs: Sequence[Sequence[Change]]) -> None:

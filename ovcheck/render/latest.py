@@ -1,10 +1,35 @@
-"""What a bug report says about the newest release."""
+"""Whether the newest release has a fault."""
+
+from typing import NamedTuple
 
 from ovcheck.baseline.presence import presence
+from ovcheck.render.next_steps import latest_text
 from ovcheck.results.kinds import LATEST_ENV, ONNXRUNTIME_CAUSES, OVERWRITTEN, Presence
 from ovcheck.results.report import Fault, Report, Run
 from ovcheck.runtimes.registry import runtime
 from ovcheck.text import grouped, listed
+
+
+class Newest(NamedTuple):
+    presence: Presence
+    release: str = ""  # its packages, each with its version
+
+
+def newest(report: Report, fault: Fault) -> Newest | None:
+    """Whether the newest release has the fault. None if that was not run, or the runtime has no vendor."""
+    if LATEST_ENV not in report.environments or runtime(fault.provider).vendor is None:
+        return None
+    runs = _newest_runs(report, fault)
+    if not runs:
+        return Newest(Presence.UNCHECKED)
+    release = listed(report.requirements[runs[0].target]).replace("==", " ")
+    members = report.members(fault)
+    cases = {run.case for run, _ in members}
+    # Only the same case can have the same finding, but for fuzzed graphs. A scan has thousands of others.
+    status, _ = presence(members, [run for run in runs if report.fuzzing or run.case in cases])
+    if status is Presence.PASSES and runs[0].provider != fault.provider:
+        release += ", run without ONNX Runtime"
+    return Newest(status, release)
 
 
 def in_latest(report: Report, fault: Fault) -> tuple[str, str]:
@@ -12,19 +37,11 @@ def in_latest(report: Report, fault: Fault) -> tuple[str, str]:
 
     Either may be empty.
     """
+    if found := newest(report, fault):
+        return latest_text(*found), ""
     if runtime(fault.provider).vendor is None:
         return "", ""
-    if LATEST_ENV not in report.environments:
-        return "", "Before you file this, add --env default --env latest to see whether it is fixed."
-    if runs := _newest_runs(report, fault):
-        release = listed(report.requirements[runs[0].target]).replace("==", " ")
-        status, _ = presence(report.members(fault), runs)
-        if status is Presence.FAILS:
-            return f"still in {release}", ""
-        if status is Presence.PASSES:
-            how = "" if runs[0].provider == fault.provider else ", run without ONNX Runtime"
-            return f"not in {release}{how}", ""
-    return "not checked in the newest release", ""
+    return "", "Before you file this, add --env default --env latest to see whether it is fixed."
 
 
 def _newest_runs(report: Report, fault: Fault) -> list[Run]:

@@ -11,6 +11,7 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.folders import finding_case
 from ovcheck.render.markdown_changes import change_sections
 from ovcheck.render.model import with_unjudged_folded
+from ovcheck.render.next_steps import other_graphs, shown_links, standing
 from ovcheck.render.remarks import sentence
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import environment_facts, statuses, summary_lines, variants_text
@@ -38,7 +39,7 @@ _INPUT_CHARACTERS = 150  # of an example's inputs, so that a message has room af
 _TRIED_FAULTS = 10
 _TRIED_FINDINGS = 2  # of each fault
 _FAULT = "✗"
-_ONE_FAULT = "For a bug report on one fault, in its vendor's fields, add `--fault ID` to the ovcheck command."
+_ONE_FAULT = "The command after a fault writes its bug report, in its vendor's fields."
 _MATRIX = "A cell gives the worst severity of the operator's own faults, or else the cause of a shared one."
 _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold more.*"
 
@@ -127,12 +128,27 @@ def _fault_line(report: Report, fault: Fault) -> str:
     severity = f"**{md.text(fault.severity)}** " if fault.severity else ""
     accepted = " (accepted)" if fault.accepted else ""
     ops = f" ({some_of(fault.ops)})" if len(fault.ops) > 1 and not finding.ops else ""
+    if graphs := other_graphs(report, fault):
+        ops = f" (also in {graphs})"
     if fault.example and fault.example.index is not None:
         example = text.example
     else:
         example = ": ".join(filter(None, [clipped(text.example, _INPUT_CHARACTERS), text.brief]))
-    line = md.text(f"{fault.target}: {fault.title}{ops}. {clipped(example, _EXAMPLE_CHARACTERS)}")
-    return f"- {severity}{md.code(fault.id)}{accepted} {line}"
+    example = clipped(example, _EXAMPLE_CHARACTERS)
+    if text.padding not in example:
+        example += f" ({text.padding})"
+    line = md.text(f"{fault.target}: {fault.title}{ops}. {example}")
+    return f"- {severity}{md.code(fault.id)}{accepted} {line}{_next_steps(fault)}"
+
+
+def _next_steps(fault: Fault) -> str:
+    """The end of a fault's line: its standing, its upstream links and the next command."""
+    parts = [md.text(text) for text in standing(fault)]
+    if links := [f"<{link}>" for link in shown_links(fault) if web_link(link)]:
+        parts.append(f"Upstream: {listed(links)}.")
+    if fault.next_command:
+        parts.append(f"Next: {md.code(fault.next_command)}")
+    return f"<br>{' '.join(parts)}" if parts else ""
 
 
 def _finding_block(runs: Sequence[Run], finding: Finding) -> str:

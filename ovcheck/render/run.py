@@ -239,8 +239,8 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts if text]
 
 
-def ran_on(run: Run, session: SessionKind) -> str:
-    """Who ran a finding's nodes, and in what kind of session."""
+def ran_on(run: Run, session: SessionKind, padding: str) -> str:
+    """Who ran a finding's nodes, in what kind of session, and with which Identity nodes."""
     record = runtime(run.provider)
     if session is SessionKind.DEFAULT:
         return f"{record.title}, in a default session"
@@ -250,6 +250,4 @@ def ran_on(run: Run, session: SessionKind) -> str:
     text = record.title
     if record.falls_back:
         text += ", with fallback to the CPU provider disabled"
-    if run.identities:
-        text += f", behind {counted(run.identities, 'Identity node')}"
-    return text
+    return f"{text}, {padding}" if padding else text

@@ -53,9 +53,9 @@ class Console:
         )
         self._console.print(Text(wrapped, style), soft_wrap=True)
 
-    def code(self, text: str) -> None:
+    def code(self, text: str, style: str = "") -> None:
         """Prints text without wrapping it, so that it can be copied."""
-        self._console.print(Text(self._encodable(text)), soft_wrap=True)
+        self._console.print(Text(self._encodable(text), style), soft_wrap=True)
 
     def table(
         self, headers: Sequence[str], rows: Sequence[Sequence[tuple[str, str]]], *, left: Sequence[int] = (0,)

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from ovcheck.render.backtrace import backtrace_lines
 from ovcheck.render.fault import MEANINGS, fault_counts, ordered_faults
 from ovcheck.render.finding import FindingText
+from ovcheck.render.next_steps import notes, other_graphs
 from ovcheck.render.run import variants_text
 from ovcheck.render.terminal.console import Console
 from ovcheck.results.kinds import FindingKind, Severity
@@ -34,6 +36,14 @@ def print_fault_list(console: Console, report: Report) -> None:
     for fault in faults:
         line = f"{fault.severity.capitalize()} fault of {_headline(fault)}".strip()
         console.line(line, severity_style(fault.severity), indent=f"{console.fault_mark} ")
+        _print_next_steps(console, fault)
+
+
+def _print_next_steps(console: Console, fault: Fault) -> None:
+    if text := notes(fault):
+        console.line(text, indent="  ")
+    if fault.next_command:
+        console.code(f"  Next: {fault.next_command}", "dim")
 
 
 def print_faults(console: Console, report: Report, *, every: bool) -> None:
@@ -50,6 +60,7 @@ def print_faults(console: Console, report: Report, *, every: bool) -> None:
         elif report.fuzzing:
             for fault in faults:
                 console.line(_headline(fault), indent="- ")
+                _print_next_steps(console, fault)
         else:
             for fault in faults:
                 if len(fault.ops) > 1:
@@ -65,18 +76,28 @@ def _print_fault(console: Console, report: Report, fault: Fault, *, in_full: boo
     console.line(_headline(fault), "bold", indent=f"{console.fault_mark} ")
     print_graph(console, finding, "    ")
     where = f"{run.op} in {variants_text([run])}" if several_operators else f"In {variants_text([run])}"
+    if run.provider != fault.provider:
+        where += f" on {run.target}"
     if in_full:
         example = f": {text.example}" if text.example else ""
         console.line(f"{where}{example}. {text.why(with_cause=False)}", indent="  ")
     elif example := _short_example(text):
         console.line(f"{where}: {example}.", indent="  ")
+    if text.padding and not finding.graph and not in_full and _short_example(text) != text.example:
+        console.line(f"It ran {text.padding}.", indent="  ")
+    if in_full:
+        for line in backtrace_lines(report, fault):
+            console.code(f"    {line}", "dim")
     print_workaround(console, text, "  ")
     if several_operators:
         console.line(f"Operators: {listed(fault.ops)}.", "dim", indent="  ")
+    elif graphs := other_graphs(report, fault):
+        console.line(f"Also in: {graphs}.", "dim", indent="  ")
     elif in_full:
         others = [other for other, _ in members if (other.opset, other.dtype) != (run.opset, run.dtype)]
         if others:
             console.line(f"Also in {variants_text(others)}.", "dim", indent="  ")
+    _print_next_steps(console, fault)
 
 
 def print_workaround(console: Console, text: FindingText, indent: str) -> None:

@@ -122,6 +122,7 @@ def print_statuses(console: Console, runs: Sequence[Run]) -> None:
 
 
 def print_findings_only(console: Console, report: Report) -> None:
+    print_fault_list(console, report)
     for runs in grouped((run for run in report.runs if run.findings), lambda run: run.case):
         console.line(f"{runs[0].case}:", "bold")
         print_findings(console, runs)

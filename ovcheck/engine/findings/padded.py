@@ -1,0 +1,19 @@
+"""Whether users can meet a finding whose call ran behind Identity nodes."""
+
+from ovcheck.engine.trial import Trial
+from ovcheck.plan.points import Block
+from ovcheck.runtimes.worker.adapter import Declined
+
+
+def default_session_declines(trial: Trial, block: Block) -> bool:
+    """Whether a default session is known to give the provider no node of the bare model.
+
+    This only asks the provider, which costs far less than a session.
+    """
+    if not trial.runner.packs:  # then its answers are not known to be right
+        return False
+    try:
+        trial.runner.uptake(block.model(as_written=True).SerializeToString(), trial.target.default_session)
+    except Declined:
+        return True
+    return False
