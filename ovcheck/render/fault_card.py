@@ -47,7 +47,7 @@ def fault_card(report: Report, fault: Fault) -> Card:
         _plot(report, fault),
         subjects,
         finding.graph,
-        " ".join(standing(fault)),
+        " ".join(standing(fault, with_session=False)),
         shown_links(fault),
         backtrace_lines(report, fault),
     )

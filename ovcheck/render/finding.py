@@ -35,7 +35,7 @@ _VERBS = {
 }
 _SESSIONS = {
     SessionKind.DEFAULT: "only a default session has this fault, and the isolated run does not",
-    SessionKind.ISOLATED: "a default session does not have this fault",
+    SessionKind.ISOLATED: "only the isolated run fails: a default session does not have this fault",
 }
 
 # A fault that lasts to the end of its dtype has no onset there.
@@ -277,7 +277,7 @@ class FindingText:
     def session(self) -> str:
         text = _SESSIONS.get(self.finding.only_in, "")
         if self.finding.only_in is SessionKind.ISOLATED and self.padding:
-            text += ", though it may in a larger graph, which the provider takes with no Identity nodes"
+            text += ", though it may in a larger graph"
         return text
 
     @property

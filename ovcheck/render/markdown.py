@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ovcheck.render import comparison, overview
 from ovcheck.render import markdown_escape as md
+from ovcheck.render.backtrace import backtrace_lines
 from ovcheck.render.case import extra_sections, shown_findings, web_link
 from ovcheck.render.changes import change_summary
 from ovcheck.render.fault import operators_text, ordered_faults, with_faults
@@ -38,6 +39,8 @@ _INPUT_CHARACTERS = 150  # of an example's inputs, so that a message has room af
 # Trying a finding for the closing section means making its script, so only the worst few are tried.
 _TRIED_FAULTS = 10
 _TRIED_FINDINGS = 2  # of each fault
+_BACKTRACES = 5  # with more, or with more frames, the examples would not fit
+_FRAMES = 10
 _FAULT = "✗"
 _ONE_FAULT = "The command after a fault writes its bug report, in its vendor's fields."
 _MATRIX = "A cell gives the worst severity of the operator's own faults, or else the cause of a shared one."
@@ -160,6 +163,7 @@ def _finding_block(runs: Sequence[Run], finding: Finding) -> str:
 def _details(report: Report, faults: Sequence[Fault]) -> Iterator[str]:
     """The blocks between the opening and the closing, the most needed first."""
     cases = grouped(with_unjudged_folded(report.runs), lambda run: run.case)
+    yield from _backtraces(report, faults)
     if report.fuzzing:
         yield from _examples("## The graphs", report, faults)
     elif report.command == "scan" and len(cases) > _DETAILED_CASES:
@@ -169,6 +173,14 @@ def _details(report: Report, faults: Sequence[Fault]) -> Iterator[str]:
     else:
         for runs in sorted(cases, key=lambda runs: not any(run.findings for run in runs)):
             yield from _case_blocks(report, runs)
+
+
+def _backtraces(report: Report, faults: Sequence[Fault]) -> Iterator[str]:
+    """A block with the innermost frames of each of the worst crashes."""
+    crashes = [(fault, lines) for fault in faults if (lines := backtrace_lines(report, fault))]
+    for fault, lines in crashes[:_BACKTRACES]:
+        frames = md.fenced("\n".join(lines[:_FRAMES]), "text")
+        yield f"## Backtrace of {md.code(fault.id)}\n\n{frames}"
 
 
 def _examples(heading: str, report: Report, faults: Sequence[Fault]) -> Iterator[str]:

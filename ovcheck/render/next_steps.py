@@ -54,12 +54,12 @@ def latest_text(presence: Presence, release: str) -> str:
     return "not checked in the newest release"
 
 
-def standing(fault: Fault) -> list[str]:
+def standing(fault: Fault, *, with_session: bool = True) -> list[str]:
     """Short sentences on the providers, the sessions and the releases that have the fault."""
     sentences = []
     if fault.providers:
         sentences.append(f"It shows on {listed(fault.providers)}.")
-    if fault.only_isolated:
+    if fault.only_isolated and with_session:
         sentences.append("Only the isolated run has it.")
     if fault.latest:
         sentences.append(f"It is {latest_text(fault.latest, fault.latest_release)}.")
@@ -70,9 +70,9 @@ def shown_links(fault: Fault) -> Sequence[str]:
     return fault.links[:_MOST_LINKS]
 
 
-def notes(fault: Fault) -> str:
+def notes(fault: Fault, *, with_session: bool = True) -> str:
     """The fault's standing and its upstream links as plain text, or "" if it has neither."""
-    sentences = standing(fault)
+    sentences = standing(fault, with_session=with_session)
     if fault.links:
         sentences.append(f"Upstream: {some_of(fault.links, _MOST_LINKS)}")
     return " ".join(sentences)

@@ -39,8 +39,8 @@ def print_fault_list(console: Console, report: Report) -> None:
         _print_next_steps(console, fault)
 
 
-def _print_next_steps(console: Console, fault: Fault) -> None:
-    if text := notes(fault):
+def _print_next_steps(console: Console, fault: Fault, *, with_session: bool = True) -> None:
+    if text := notes(fault, with_session=with_session):
         console.line(text, indent="  ")
     if fault.next_command:
         console.code(f"  Next: {fault.next_command}", "dim")
@@ -97,7 +97,7 @@ def _print_fault(console: Console, report: Report, fault: Fault, *, in_full: boo
         others = [other for other, _ in members if (other.opset, other.dtype) != (run.opset, run.dtype)]
         if others:
             console.line(f"Also in {variants_text(others)}.", "dim", indent="  ")
-    _print_next_steps(console, fault)
+    _print_next_steps(console, fault, with_session=not in_full)
 
 
 def print_workaround(console: Console, text: FindingText, indent: str) -> None:
