@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ovcheck.results.counterexample import Counterexample
     from ovcheck.results.report import CaseInfo, Report, Run
     from ovcheck.runtimes.pool import Pool
+    from ovcheck.time_limit import TimeLimit
 
 # Given the amount of work, it yields a function that is told how much is done.
 ProgressBar = Callable[[float], AbstractContextManager[Callable[[float], None]]]
@@ -100,7 +101,8 @@ class Checker:
             with self.progress_bar(len(suite.timed)) as progress:
                 result = timing.extend(result, suite.timed, progress)
         input_errors = [*suite.errors, *result.input_errors]
-        return self._completed(replace(result, input_errors=input_errors, models=_model_files(suite)))
+        result = replace(result, input_errors=input_errors, models=_model_files(suite))
+        return self._completed(self._with_backtraces(result))
 
     def _case_info(self, case: Case) -> CaseInfo:
         from ovcheck.results.report import CaseInfo
@@ -142,7 +144,7 @@ class Checker:
             arguments.append(f"--dtype {','.join(sorted({variant.dtype for variant in variants}))}")
         if request.opsets:
             arguments.append(f"--opset {','.join(sorted({str(opset) for opset in request.opsets}))}")
-        return self._completed(result, arguments)
+        return self._completed(self._with_backtraces(result), arguments)
 
     def fuzz(self, request: FuzzRequest) -> CheckResult:
         from ovcheck.fuzzing.graphs.generate import parse_operators
@@ -157,7 +159,7 @@ class Checker:
             result = fuzz(work, self.pool, settings, progress, self._report_found)
         assert result.report.fuzzing is not None
         arguments = [*work.named, f"--seed {request.seed}", f"--graphs {result.report.fuzzing.graphs}"]
-        return self._completed(result, arguments)
+        return self._completed(self._with_backtraces(result), arguments)
 
     def check_model(
         self, request: ModelRequest, on_answer: Callable[[str], object] | None = None
@@ -199,7 +201,12 @@ class Checker:
             result = check_input_sets(check_set, len(sets), seeded=not request.inputs.sources)
         result = replace(result, report=reach.completed(result.report))
         unmet = _unmet_limits(result.report, request.min_coverage)
-        return self._completed(result, _model_arguments(request), unmet)
+        return self._completed(self._with_backtraces(result, limit), _model_arguments(request), unmet)
+
+    def _with_backtraces(self, result: CheckResult, limit: TimeLimit | None = None) -> CheckResult:
+        from ovcheck.triage.crashes import with_backtraces
+
+        return with_backtraces(result, self.pool, self.settings.jobs, limit)
 
     def _report_found(self, runs: list[Run], calls: Mapping[str, Counterexample]) -> None:
         """Hands the findings of these runs to `found`, in a report that holds only these runs."""
