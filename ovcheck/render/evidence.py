@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ovcheck.render.remarks import sentence
 from ovcheck.results.evidence import newly_unjudged, unjudged, was_run
+from ovcheck.results.parts import has_no_work, parts_of
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Report, Run, any_judged
 from ovcheck.text import grouped, listed
@@ -16,8 +17,10 @@ _MOST_REASONS = 10  # each is a line on standard error, and more would bury the 
 
 def no_pass_reasons(report: Report) -> list[str]:
     """A sentence for each part that was not judged, unless an error or a finding fails the report anyway."""
-    if report.errors or not report.complete:
+    if report.errors or not report.complete or has_no_work(report):
         return []
+    if report.parts:
+        return [reason for part in parts_of(report) for reason in no_pass_reasons(part)]
     if not report.runs:
         return ["nothing was judged, so this is no pass."]
     if not any_judged(report.runs):
@@ -31,6 +34,18 @@ def no_pass_reasons(report: Report) -> list[str]:
     if len(alike) > _MOST_REASONS:
         reasons.append(f"{len(alike) - _MOST_REASONS:,} more were not judged.")
     return reasons
+
+
+def idle_providers(report: Report, named: Sequence[str]) -> list[str]:
+    """An error for each of the providers that were asked for by name that ran nothing."""
+    errors = []
+    for provider in named:
+        runs = [run for run in report.runs if run.provider == provider]
+        if report.command == "model":  # its other runs only say what was not judged
+            runs = [run for run in runs if run.case in report.cases]
+        if runs and not any(map(was_run, runs)):
+            errors.append(f"{provider} was asked for, but ran nothing: {sentence(runs[0].reason)}.")
+    return errors
 
 
 def with_reasons(report: Report, reasons: Sequence[str]) -> Report:

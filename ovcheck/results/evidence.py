@@ -1,6 +1,7 @@
 """Whether a report has earned a pass. Every command and the API ask here."""
 
 from ovcheck.results.kinds import NO_RESULT, ChangeKind, FindingKind, Status
+from ovcheck.results.parts import has_no_work, parts_of
 from ovcheck.results.report import Report, Run, any_judged
 from ovcheck.text import grouped
 
@@ -9,7 +10,9 @@ def is_pass(report: Report) -> bool:
     """Whether nothing fails, and all that was asked for was judged."""
     if not report.complete or report.errors or report.alarming:
         return False
-    return any_judged(report.runs) and not newly_unjudged(report)
+    if has_no_work(report):
+        return True
+    return all(any_judged(part.runs) for part in parts_of(report)) and not newly_unjudged(report)
 
 
 def unjudged(report: Report) -> list[list[Run]]:
@@ -17,6 +20,8 @@ def unjudged(report: Report) -> list[list[Run]]:
 
     A target that declines a case is not held to it. A report that names no case counts as one case.
     """
+    if report.parts:
+        return [runs for part in parts_of(report) for runs in unjudged(part)]
     named = [run for run in report.runs if run.case in report.cases]
     if not named:
         return _unjudged_in_case(report, report.runs)
@@ -43,6 +48,8 @@ def _unjudged_in_case(report: Report, case: list[Run]) -> list[list[Run]]:
 
 def newly_unjudged(report: Report) -> list[list[Run]]:
     """What `unjudged` gives, less the cases that the baseline accepts by having them unjudged too."""
+    if report.parts:
+        return [runs for part in parts_of(report) for runs in newly_unjudged(part)]
     found = unjudged(report)
     if report.changes is None or report.command not in ("run", "scan"):
         return found

@@ -1,0 +1,78 @@
+"""What a shard or a merged report holds of each command and host."""
+
+from msgspec.structs import replace
+
+from ovcheck.results.report import Fault, Host, Part, Report, Run
+
+MERGED = "report"  # the `command` of a report that holds the work of several commands
+
+
+def parts_of(report: Report) -> list[Report]:
+    """A report for each command that was merged into this one, or else the report itself."""
+    return [_report_of(report, part) for part in report.parts] or [report]
+
+
+def part_of(report: Report, run: Run) -> Report:
+    """The report of the first command that made one of the report's runs."""
+    for part in report.parts:
+        if run in (report.runs[position] for position in part.runs):
+            return _report_of(report, part)
+    return report
+
+
+def host_of(report: Report, run: Run) -> Host:
+    """The host on which one of the report's runs was made."""
+    for item in report.hosts:
+        if run in (report.runs[position] for position in item.runs):
+            return item.host
+    return report.host
+
+
+def _report_of(report: Report, part: Part) -> Report:
+    runs = [report.runs[position] for position in part.runs]
+    new_positions = {old: new for new, old in enumerate(part.runs)}
+    hosts = [
+        replace(item, runs=[new_positions[old] for old in item.runs if old in new_positions])
+        for item in report.hosts
+    ]
+    return replace(
+        report,
+        command=part.command,
+        arguments=part.arguments,
+        runs=runs,
+        faults=None if report.faults is None else _faults_in(runs, report.faults),
+        cases={name: info for name, info in report.cases.items() if name in part.cases},
+        excluded=part.excluded,
+        fuzzing=part.fuzzing,
+        parts=[],
+        hosts=[item for item in hosts if item.runs],
+    )
+
+
+def _faults_in(runs: list[Run], faults: list[Fault]) -> list[Fault]:
+    """The faults that those runs show, each with only their findings."""
+    ids = {finding.id for run in runs for finding in run.findings}
+    narrowed = [replace(fault, findings=[id_ for id_ in fault.findings if id_ in ids]) for fault in faults]
+    return [fault for fault in narrowed if fault.findings]
+
+
+def left_out(report: Report, run: Run) -> bool:
+    """Whether the report lacks a run of another report on purpose, through --exclude or --shard."""
+    if has_no_work(report) and report.fuzzing:
+        return True
+    scans = [part for part in (*report.parts, report) if part.command == "scan"]
+    if run.case != run.op or not scans:  # a scan's runs have their operator as their case
+        return False
+    if report.shard and report.shard.operators.get(run.op, report.shard.number) != report.shard.number:
+        return True
+    return any(run.op in scan.excluded for scan in scans)
+
+
+def has_no_work(report: Report) -> bool:
+    """Whether the report is of a shard for which the other shards left nothing to do."""
+    if report.shard is None or report.runs:
+        return False
+    if report.fuzzing:
+        return True
+    shards_with_work = set(report.shard.operators.values())
+    return bool(shards_with_work) and report.shard.number not in shards_with_work
