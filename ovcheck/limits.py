@@ -16,6 +16,7 @@ UNBATCHED_POINTS = 10_000_000  # each needs a call of its own
 SESSIONS = 100_000  # each value of a constant input needs a session of its own
 THREADS = 256  # of one session; more than the cores of a large server
 JOBS = 256  # likewise, and each job has runners of its own
+SHARDS = 1024  # far more than a scan has operators, or a CI matrix has jobs
 # A fuzz batch is steered only by batches at least this many places before it, so this many can run at once.
 # With more, each known fault would be shrunk again in more batches before they learn of it.
 FUZZ_JOBS = 6

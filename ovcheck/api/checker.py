@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from ovcheck.engine.settings import FUZZ_SECONDS, Settings
 from ovcheck.errors import InputError, MeasurementError
+from ovcheck.plan.shards import WHOLE, ShardChoice
 from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.runtimes.env_cache import in_use
 from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors, quotes_lack_of_descriptors
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from ovcheck.ir.graph import Graph
     from ovcheck.plan.model_inputs import ModelInputs
     from ovcheck.results.counterexample import Counterexample
-    from ovcheck.results.report import CaseInfo, Report, Run
+    from ovcheck.results.report import CaseInfo, Report, Run, Shard
     from ovcheck.runtimes.pool import Pool
     from ovcheck.time_limit import TimeLimit
 
@@ -120,12 +121,15 @@ class Checker:
         return self.baseline is not None and is_slower(self.baseline, structs.replace(report, runs=runs))
 
     def scan(self, request: ScanRequest) -> CheckResult:
+        from msgspec import structs
+
+        from ovcheck.api.scan_work import scan_work
         from ovcheck.engine.scheduler import check
-        from ovcheck.plan.scan import plan_scan
         from ovcheck.results.report import CaseInfo
 
         exhaustive = request.exhaustive
-        variants = plan_scan(request.ops, request.dtypes, request.opsets, exhaustive=exhaustive)
+        work = scan_work(request)
+        variants = work.variants
         self.inputs_read()
         settings = replace(self.settings, tables=False, exhaustive=exhaustive, packed=not exhaustive)
         named = {variant.case: CaseInfo() for variant in variants} if request.ops else {}
@@ -139,27 +143,52 @@ class Checker:
                 progress=progress,
                 finished=lambda done: self._report_found(list(done.runs.values()), done.counterexamples),
             )
-        arguments = ["--exhaustive"] if exhaustive else []
-        if request.dtypes and variants:
-            arguments.append(f"--dtype {','.join(sorted({variant.dtype for variant in variants}))}")
-        if request.opsets:
-            arguments.append(f"--opset {','.join(sorted({str(opset) for opset in request.opsets}))}")
-        return self._completed(self._with_backtraces(result), arguments)
+        shard = None
+        if request.shard:
+            shard = self._shard(
+                request.shard, work.arguments, "scan", work.shards, work.excluded, bool(request.ops)
+            )
+            shard = structs.replace(shard, operators=work.shards)
+        report = structs.replace(result.report, excluded=work.excluded, shard=shard)
+        return self._completed(self._with_backtraces(replace(result, report=report)), work.arguments)
 
     def fuzz(self, request: FuzzRequest) -> CheckResult:
+        from msgspec import structs
+
         from ovcheck.fuzzing.graphs.generate import parse_operators
         from ovcheck.fuzzing.schedule import FuzzPlan, fuzz
+        from ovcheck.plan.scan import parse_excluded
 
         seconds = math.inf if request.graphs else request.seconds or FUZZ_SECONDS
-        work = FuzzPlan(request.seed, parse_operators(request.ops), request.graphs, seconds)
+        excluded = parse_excluded(request.exclude)
+        named = parse_operators(request.ops, excluded)
+        work = FuzzPlan(
+            request.seed, named, request.graphs, seconds, frozenset(excluded), request.shard or WHOLE
+        )
         self.inputs_read()
+        arguments = [*named, f"--seed {request.seed}"]
+        if excluded:
+            arguments.append(f"--exclude {','.join(excluded)}")
+        shard = None
+        if request.shard:
+            end = f"--graphs {request.graphs}" if request.graphs else f"--time {seconds:g}"
+            shard = self._shard(request.shard, [*arguments, end], "fuzz", request.min_coverage)
+            arguments.append(f"--shard {request.shard}")
         # Shrinking may leave an input as an output, which must not pass for the fault that it set out from.
         settings = replace(self.settings, min_coverage=request.min_coverage, kept_outputs=False)
         with self.progress_bar(request.graphs or seconds) as progress:
-            result = fuzz(work, self.pool, settings, progress, self._report_found)
+            result = fuzz(work, self.pool, settings, progress, self._report_found, shard)
         assert result.report.fuzzing is not None
-        arguments = [*work.named, f"--seed {request.seed}", f"--graphs {result.report.fuzzing.graphs}"]
-        return self._completed(self._with_backtraces(result), arguments)
+        arguments.append(f"--graphs {work.graphs_to_repeat(result.report.fuzzing.graphs)}")
+        report = structs.replace(result.report, excluded=excluded)
+        return self._completed(self._with_backtraces(replace(result, report=report)), arguments)
+
+    def _shard(self, choice: ShardChoice, arguments: list[str], *facts: object) -> Shard:
+        """A report's record of its shard. `facts` are what else decides the whole run's work."""
+        from ovcheck.results.report import Shard, stable_id
+
+        targets = [target.label for target in self.pool.targets]
+        return Shard(choice.number, choice.of, stable_id(choice.of, arguments, targets, *facts), arguments)
 
     def check_model(
         self, request: ModelRequest, on_answer: Callable[[str], object] | None = None
@@ -247,7 +276,7 @@ class Checker:
             precision=dict(self.pool.precision),
             fail_on=self.settings.fail_on,
         )
-        report = with_faults(report)
+        report = with_faults(structs.replace(report, shard=self._completed_shard(report)))
         if self.accepted is not None:
             from ovcheck.baseline.accepted import with_accepted
 
@@ -261,31 +290,35 @@ class Checker:
 
     def _measurement_errors(self, report: Report, more_errors: Sequence[str]) -> list[str]:
         """Why something could not be measured. What was asked for and ran nothing is no pass."""
+        from ovcheck.render.evidence import idle_providers
+
         errors = [*report.errors, *more_errors]
         in_reasons = any(quotes_lack_of_descriptors(run.reason) for run in report.runs)
         if in_reasons or any(map(lacks_descriptors, errors)):
             errors = [NO_DESCRIPTORS, *(error for error in errors if not lacks_descriptors(error))]
-        errors += self._idle_providers(report)
+        errors += idle_providers(report, self._named_providers())
         if self.envs_named and not errors:
             errors = self._idle_environments(report)[:1]
         return list(dict.fromkeys(errors))
 
-    def _idle_providers(self, report: Report) -> list[str]:
-        """An error for each provider that was named, is not broken, and ran nothing."""
-        from ovcheck.render.remarks import sentence
-        from ovcheck.results.evidence import was_run
+    def _named_providers(self) -> list[str]:
+        """The providers that were asked for by name, and are not broken."""
+        working = [target for target in self.pool.targets if target not in self.pool.broken]
+        return list(dict.fromkeys(target.provider for target in working if target.named))
 
-        errors = []
-        for target in self.pool.targets:
-            if not target.named or target in self.pool.broken:
-                continue
-            runs = [run for run in report.runs if run.provider == target.provider]
-            if report.command == "model":  # its other runs only say what was not judged
-                runs = [run for run in runs if run.case in report.cases]
-            if runs and not any(map(was_run, runs)):
-                why = sentence(runs[0].reason)
-                errors.append(f"{target.provider} was asked for, but ran nothing: {why}.")
-        return errors
+    def _completed_shard(self, report: Report) -> Shard | None:
+        """The report's shard, with what a merge needs to tell the errors of the whole run."""
+        from msgspec import structs
+
+        from ovcheck.render.evidence import idle_providers
+        from ovcheck.render.redact import without_home
+
+        if report.shard is None:
+            return None
+        named = self._named_providers()
+        idle = idle_providers(report, named)  # another shard may give them work
+        errors = [without_home(error) for error in report.errors if error not in idle]
+        return structs.replace(report.shard, named_providers=named, errors=errors)
 
     def _idle_environments(self, report: Report) -> list[str]:
         """An error for each environment that has none of the providers, and ran nothing else."""

@@ -23,6 +23,7 @@ from ovcheck.engine.settings import (
     default_jobs,
 )
 from ovcheck.errors import InputError, SourceLocation, suggest
+from ovcheck.plan.shards import ShardChoice
 from ovcheck.results.kinds import SEVERITIES, Severity, parse_severity
 from ovcheck.runtimes.registry import parse_provider
 from ovcheck.runtimes.session_options import checked_value, in_order, unknown_key_warnings
@@ -78,6 +79,8 @@ class ScanRequest(NamedTuple):
     dtypes: Sequence[str]
     opsets: Sequence[int]
     exhaustive: bool
+    exclude: Sequence[str]
+    shard: ShardChoice | None
     check: CheckRequest
 
 
@@ -89,6 +92,8 @@ class FuzzRequest(NamedTuple):
     graphs: int | None
     seconds: float | None
     min_coverage: float | None
+    exclude: Sequence[str]
+    shard: ShardChoice | None
     check: CheckRequest
 
 
@@ -129,6 +134,8 @@ def scan_request(arguments: Arguments) -> ScanRequest:
         dtypes=arguments.texts("dtypes"),
         opsets=[arguments.as_whole_number("opsets", item, least=1) for item in arguments.items("opsets")],
         exhaustive=arguments.flag("exhaustive"),
+        exclude=arguments.texts("exclude"),
+        shard=_shard(arguments),
         check=_check_request(arguments),
     )
 
@@ -143,6 +150,8 @@ def fuzz_request(arguments: Arguments) -> FuzzRequest:
         graphs=arguments.whole_number("graphs", None, least=1),
         seconds=arguments.seconds("time", None),
         min_coverage=_min_coverage(arguments),
+        exclude=arguments.texts("exclude"),
+        shard=_shard(arguments),
         check=_check_request(arguments, default_timeout=FUZZ_TIMEOUT),
     )
 
@@ -230,6 +239,24 @@ def _check_request(arguments: Arguments, default_timeout: float = DEFAULT_TIMEOU
 
 def _jobs(arguments: Arguments) -> int:
     return arguments.whole_number("jobs", default_jobs(), least=1, most=limits.JOBS)
+
+
+def _shard(arguments: Arguments) -> ShardChoice | None:
+    """Reads the shard: K/N, or in Python also a pair of numbers."""
+    if not arguments.is_given("shard"):
+        return None
+    value = arguments.unchecked("shard")
+    text = "/".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    match = re.fullmatch(r"\s*([0-9]{1,9})/([0-9]{1,9})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= limits.SHARDS:
+        wanted = f"K/N, such as 2/4, with K from 1 to N and N up to {limits.SHARDS:,}"
+        raise arguments.refusal("shard", wanted, text)
+    if arguments.flag("update_baseline"):
+        raise InputError(
+            "--update-baseline would leave only this shard in the baseline. "
+            "Give it to 'ovcheck report' with every shard's report."
+        )
+    return ShardChoice(int(match[1]), int(match[2]))
 
 
 def _seed(arguments: Arguments) -> int:

@@ -17,6 +17,8 @@ from ovcheck.engine.settings import FUZZ_COVERAGE, FUZZ_SECONDS, FUZZ_TIMEOUT
 @options.min_coverage_option(
     f"Exit 3 unless this share of the graphs is judged. [default: {FUZZ_COVERAGE:.0%}]"
 )
+@options.exclude_option
+@options.shard_option
 @options.save_cases_option
 @options.check_options(
     all_help="Show every fault in full, however many there are.",

@@ -117,6 +117,12 @@ def timeout_option(default: float = DEFAULT_TIMEOUT) -> Decorator:
 save_cases_option = click.option(
     "--save-cases", type=PATH, metavar="DIR", help="Write a case file for each finding."
 )
+exclude_option = click.option(
+    "--exclude", multiple=True, metavar="OP", help="Leave out this operator. Repeatable."
+)
+shard_option = click.option(
+    "--shard", metavar="K/N", help="Do only the Kth of N shares of the work. 'ovcheck report' merges them."
+)
 real_data_option = click.option(
     "--real-data",
     is_flag=True,

@@ -14,6 +14,8 @@ from ovcheck.cli.output import run_check
 @click.option(
     "--exhaustive", is_flag=True, help="Put every float32 (or --dtype) value through one-input operators."
 )
+@options.exclude_option
+@options.shard_option
 @options.save_cases_option
 @options.check_options(all_help="Show every fault in full, and what was not judged of each operator.")
 def command(**values: Any) -> int:

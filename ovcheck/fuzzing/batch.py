@@ -31,6 +31,7 @@ class Batch(NamedTuple):
     seed: int
     numbers: range  # of its graphs
     named: tuple[str, ...]  # the operators that the user asked for
+    excluded: frozenset[str]  # and those that no graph may hold
     histories: Sequence[History]  # of each target
 
     @property
@@ -45,7 +46,7 @@ class Batch(NamedTuple):
 
 
 class Count(Enum):
-    """What is counted of the graphs on one target."""
+    """What is counted of the graphs on one target. A shard's report stores these names."""
 
     RAN = auto()
     PASSED = auto()
@@ -86,10 +87,13 @@ def check_batch(batch: Batch, targets: Sequence[Tested]) -> BatchResult:
     judged: set[Draft] = set()
     with _reporting_our_failure(result, f" on graphs {batch.numbers[0]} to {batch.numbers[-1]}", targets):
         opset = batch.opset
-        numbers = {generate(batch.seed, number, opset, batch.named): number for number in batch.numbers}
+        numbers = {
+            generate(batch.seed, number, opset, batch.named, batch.excluded): number
+            for number in batch.numbers
+        }
         for tested, history, on_target in zip(targets, batch.histories, result.targets, strict=True):
             steering = Steering(history)
-            follow_up = FollowUp(tested, steering, batch.named, on_target.confirmed)
+            follow_up = FollowUp(tested, steering, batch.named, batch.excluded, on_target.confirmed)
             wanted = [draft for draft, number in numbers.items() if not steering.avoids(draft, number)]
             on_target.learned = steering.learned
             on_target.counts[Count.AVOIDED] = len(numbers) - len(wanted)

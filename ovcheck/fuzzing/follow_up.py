@@ -108,6 +108,7 @@ class FollowUp:
     tested: Tested
     steering: Steering
     named: Sequence[str]
+    excluded: frozenset[str]
     confirmed: list[Confirmed] = field(default_factory=list)
 
     def root(self, draft: Draft, execution: Execution, symptom: Symptom) -> str | None:
@@ -160,7 +161,8 @@ class FollowUp:
         shrinker = shrink.draft_shrinker(draft, still_fails)
         after_stages: list[Shrunk] = []
         root = None
-        for number, stage in enumerate(shrink.stages(self.named, deadly=symptom.kind in DEADLY)):
+        stages = shrink.stages(self.named, self.excluded, deadly=symptom.kind in DEADLY)
+        for number, stage in enumerate(stages):
             _run_stage(shrinker, stage, symptom, is_first=number == 0)
             after_stages.append(Shrunk.of(shrinker.best, symptom))
             root = self.steering.root(after_stages[-1])

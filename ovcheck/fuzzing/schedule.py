@@ -18,8 +18,9 @@ from ovcheck.engine.workers import Workers, WorkerSetup
 from ovcheck.fuzzing import totals
 from ovcheck.fuzzing.batch import BATCH_GRAPHS, Batch, BatchResult, TargetResult
 from ovcheck.fuzzing.job import FuzzJob, start_in_worker
+from ovcheck.plan.shards import WHOLE, ShardChoice
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.report import Run
+from ovcheck.results.report import Run, Shard
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
 
@@ -33,19 +34,32 @@ class FuzzPlan(NamedTuple):
     named: tuple[str, ...]  # the operators that the user asked for
     graphs: int | None  # None to go on until the time is up
     seconds: float = math.inf
+    excluded: frozenset[str] = frozenset()  # the operators that no graph may hold
+    shard: ShardChoice = WHOLE
 
     def numbers(self) -> Iterator[range]:
-        """The numbers of each batch's graphs."""
-        if self.graphs:
-            for start in range(0, self.graphs, BATCH_GRAPHS):
-                yield range(start, min(start + BATCH_GRAPHS, self.graphs))
-        else:
-            for start in itertools.count(0, BATCH_GRAPHS):
-                yield range(start, start + BATCH_GRAPHS)
+        """The numbers of the graphs in each of the shard's batches."""
+        starts = range(0, self.graphs, BATCH_GRAPHS) if self.graphs else itertools.count(0, BATCH_GRAPHS)
+        for batch, start in enumerate(starts):
+            if self.shard.has_batch(batch):
+                end = start + BATCH_GRAPHS
+                yield range(start, min(end, self.graphs or end))
+
+    def graphs_to_repeat(self, tried: int) -> int:
+        """The `--graphs` with which this shard makes just its first `tried` graphs."""
+        end = 0
+        for numbers in itertools.islice(self.numbers(), math.ceil(tried / BATCH_GRAPHS)):
+            end = numbers.stop
+        return end
 
 
-def fuzz(plan: FuzzPlan, pool: Pool, settings: Settings, progress: Progress, found: Found) -> CheckResult:
-    """Checks random graphs. Ctrl-C ends the work early, and the report then holds the finished batches."""
+def fuzz(
+    plan: FuzzPlan, pool: Pool, settings: Settings, progress: Progress, found: Found, shard: Shard | None
+) -> CheckResult:
+    """Checks random graphs. Ctrl-C ends the work early, and the report then holds the finished batches.
+
+    `shard` is the report's record of the plan's shard, to which this adds the counts.
+    """
     result = check([], pool, settings, command="fuzz")
     total = BatchResult(targets=[TargetResult() for _ in pool.working])
     try:
@@ -54,7 +68,10 @@ def fuzz(plan: FuzzPlan, pool: Pool, settings: Settings, progress: Progress, fou
     except KeyboardInterrupt:
         result = replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
     min_coverage = FUZZ_COVERAGE if settings.min_coverage is None else settings.min_coverage
-    return totals.with_totals(result, total, plan.seed, pool, min_coverage)
+    result = totals.with_totals(result, total, plan.seed, pool, min_coverage, shard)
+    if next(plan.numbers(), None) is None:  # the other shards have every batch
+        return replace(result, report=structs.replace(result.report, runs=[], cases={}))
+    return result
 
 
 def _add_batches(
@@ -62,17 +79,18 @@ def _add_batches(
 ) -> None:
     """Checks batches and adds them to `total`.
 
-    When the time is up, those under way are finished, so the graphs are always the seed's first ones.
+    When the time is up, those under way are finished, so the graphs are always the shard's first ones.
     """
     started = time.monotonic()
 
     def batches() -> Iterator[Batch]:
         for numbers in plan.numbers():
-            yield Batch(plan.seed, numbers, plan.named, [target.learned for target in total.targets])
+            histories = [target.learned for target in total.targets]
+            yield Batch(plan.seed, numbers, plan.named, plan.excluded, histories)
 
     def goes_on() -> bool:
         elapsed = time.monotonic() - started
-        progress(total.graphs if plan.graphs else elapsed)
+        progress(total.graphs * plan.shard.of if plan.graphs else elapsed)
         return elapsed < plan.seconds and not total.is_last
 
     with _workers(pool, settings) as workers:

@@ -27,9 +27,9 @@ class Stage(NamedTuple):
 FEWER_NODES = Stage((earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes), 80)
 
 
-def stages(named: Collection[str], *, deadly: bool) -> list[Stage]:
+def stages(named: Collection[str], excluded: Collection[str] = (), *, deadly: bool) -> list[Stage]:
     """The stages in order. After each, a graph may turn out to be a known one, and need no more."""
-    plainer = Stage([plainer_types, partial(plainer_operators, named)], 40)
+    plainer = Stage([plainer_types, partial(plainer_operators, named, excluded)], 40)
     # A crash often needs its sizes, and each crash costs a new process.
     smaller = [] if deadly else [Stage([smaller_shapes], 16), Stage([plainer_values], 8)]
     return [FEWER_NODES, Stage([fewer_settings], 30), plainer, *smaller]

@@ -1,6 +1,7 @@
-"""Adds up the batches of a fuzz run, in order, and makes its report."""
+"""Adds up the batches of a fuzz run, or its shards, and makes its report."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -8,12 +9,13 @@ from msgspec import structs
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.fuzzing.batch import BatchResult, Count, TargetResult
 from ovcheck.fuzzing.confirm import Confirmed
+from ovcheck.fuzzing.examples import rank_as_example
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.remarks import Reason, Remark
-from ovcheck.results.report import GRAPH, CaseInfo, FuzzedTarget, Fuzzing, Run
+from ovcheck.results.report import GRAPH, CaseInfo, FuzzedTarget, Fuzzing, Report, Run, Shard
 from ovcheck.runtimes.pool import Pool
-from ovcheck.runtimes.target import Target
+from ovcheck.text import grouped
 
 _CASE = "passing-graphs"  # each target has one run for them all, with no opset and no dtype
 _MOST_ERRORS = 10  # a failure of ovcheck itself may repeat on graph after graph, and a few show it
@@ -37,19 +39,13 @@ def add(total: BatchResult, batch: BatchResult) -> None:
 def _best_of_each_root(so_far: list[Confirmed], later: list[Confirmed]) -> list[Confirmed]:
     best = {item.root: item for item in so_far}
     for item in later:
-        if item.root not in best or _rank_as_example(item) < _rank_as_example(best[item.root]):
+        if item.root not in best or rank_as_example(item.run) < rank_as_example(best[item.root].run):
             best[item.root] = item
     return list(best.values())
 
 
-def _rank_as_example(item: Confirmed) -> tuple[int, bool, int]:
-    """Lowest for the worst severity, then for what is no mere error, then for the fewest nodes."""
-    (finding,) = item.run.findings
-    return finding.severity.rank, finding.kind is FindingKind.ERROR, len(finding.ops)
-
-
 def with_totals(
-    empty: CheckResult, total: BatchResult, seed: int, pool: Pool, min_coverage: float
+    empty: CheckResult, total: BatchResult, seed: int, pool: Pool, min_coverage: float, shard: Shard | None
 ) -> CheckResult:
     """The result of a fuzz run. `empty` is that of checking nothing, which describes the host and targets."""
     results = dict(zip(pool.working, total.targets, strict=False))
@@ -57,13 +53,17 @@ def with_totals(
     runs: list[Run] = []
     for target in pool.targets:
         result = results.get(target, TargetResult())
-        runs += _runs_of_faults(result)
-        if unavailable := pool.unavailable(target):
-            runs.append(_run_of_passing_graphs(target, result, Status.SKIPPED, unavailable))
-        else:
-            status, reason = _status(target, result, total.graphs, min_coverage, complete=complete)
-            runs.append(_run_of_passing_graphs(target, result, status, reason))
-    targets = [_coverage(target, result) for target, result in results.items()]
+        faults = _in_order(_with_repeats(item.run, result.repeats[item.root]) for item in result.confirmed)
+        status, reason = Status.SKIPPED, pool.unavailable(target)
+        if not reason:
+            status, reason = _status(
+                result.counts, faults, total.graphs, min_coverage, named=target.named, complete=complete
+            )
+        runs += [*faults, _run_of_passing_graphs(target.provider, target.env, result.counts, status, reason)]
+    targets = [_coverage(target.provider, target.env, result.counts) for target, result in results.items()]
+    if shard:
+        counts = {target.label: _stored_counts(result.counts) for target, result in results.items()}
+        shard = structs.replace(shard, pairs=sorted(total.pairs), counts=counts, min_coverage=min_coverage)
     report = structs.replace(
         empty.report,
         complete=complete,
@@ -71,9 +71,44 @@ def with_totals(
         runs=runs,
         cases={_CASE: CaseInfo()},
         fuzzing=Fuzzing(seed, total.graphs, total.judged, sorted(total.operators), len(total.pairs), targets),
+        shard=shard,
     )
     _, counterexamples = faults_so_far(total)
     return replace(empty, report=report, counterexamples=counterexamples)
+
+
+def add_up_shards(reports: Sequence[Report], *, complete: bool) -> tuple[list[Run], Fuzzing]:
+    """The runs and the coverage of the fuzz run that has these shards."""
+    shards = [report.shard for report in reports if report.shard]
+    covered = [report.fuzzing for report in reports if report.fuzzing]
+    graphs = sum(item.graphs for item in covered)
+    min_coverage = max(shard.min_coverage for shard in shards)
+    runs: list[Run] = []
+    targets = []
+    for on_target in grouped((run for report in reports for run in report.runs), lambda run: run.target):
+        passing = next((run for run in on_target if not run.findings), on_target[0])
+        stored = [shard.counts[passing.target] for shard in shards if passing.target in shard.counts]
+        if not stored:  # the target is absent or broken
+            runs.append(passing)
+            continue
+        counts = Counter({count: sum(item.get(count.name.lower(), 0) for item in stored) for count in Count})
+        same_root = grouped((run for run in on_target if run.findings), lambda run: run.findings[0].root)
+        faults = _in_order(
+            _with_repeats(min(same, key=rank_as_example), sum(run.points for run in same))
+            for same in same_root
+        )
+        named = any(passing.provider in shard.named_providers for shard in shards)
+        status, reason = _status(counts, faults, graphs, min_coverage, named=named, complete=complete)
+        runs += [*faults, _run_of_passing_graphs(passing.provider, passing.env, counts, status, reason)]
+        targets.append(_coverage(passing.provider, passing.env, counts))
+    judged = sum(item.judged for item in covered)
+    operators = sorted({op for item in covered for op in item.operators})
+    pairs = {pair for shard in shards for pair in shard.pairs}
+    return runs, Fuzzing(covered[0].seed, graphs, judged, operators, len(pairs), targets)
+
+
+def _stored_counts(counts: Counter[Count]) -> dict[str, int]:
+    return {count.name.lower(): counts[count] for count in Count if counts[count]}
 
 
 def faults_so_far(total: BatchResult) -> tuple[list[Run], dict[str, Counterexample]]:
@@ -82,15 +117,14 @@ def faults_so_far(total: BatchResult) -> tuple[list[Run], dict[str, Counterexamp
     return [item.run for item in confirmed], {item.run.findings[0].id: item.call for item in confirmed}
 
 
-def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
-    counts = result.counts
+def _coverage(provider: str, env: str, counts: Counter[Count]) -> FuzzedTarget:
     checked_for_rewrites = counts[Count.REWRITTEN] + counts[Count.NOT_REWRITTEN]
     rewritten = None
     if checked_for_rewrites:
         rewritten = round(counts[Count.REWRITTEN] / checked_for_rewrites, 2)
     return FuzzedTarget(
-        target.provider,
-        target.env,
+        provider,
+        env,
         ran=counts[Count.RAN],
         judged=counts[Count.PASSED] + counts[Count.FAILED],
         failed=counts[Count.FAILED],
@@ -101,22 +135,31 @@ def _coverage(target: Target, result: TargetResult) -> FuzzedTarget:
     )
 
 
-def _runs_of_faults(result: TargetResult) -> Iterator[Run]:
-    """One run for each root, whose points are the graphs that shrank to it."""
-    for item in result.confirmed:
-        repeats = result.repeats[item.root]
-        finding = structs.replace(item.run.findings[0], count=repeats, failing_points=[])
-        yield structs.replace(item.run, points=repeats, findings=[finding])
+def _with_repeats(run: Run, repeats: int) -> Run:
+    """The run of one root, whose points are the graphs that shrank to it."""
+    finding = structs.replace(run.findings[0], count=repeats, failing_points=[])
+    return structs.replace(run, points=repeats, findings=[finding])
+
+
+def _in_order(faults: Iterable[Run]) -> list[Run]:
+    """The runs of a target's roots, in an order that does not depend on when each was found."""
+    return sorted(faults, key=lambda run: (run.case, run.findings[0].root))
 
 
 def _status(
-    target: Target, result: TargetResult, graphs: int, min_coverage: float, *, complete: bool
+    counts: Counter[Count],
+    faults: Sequence[Run],
+    graphs: int,
+    min_coverage: float,
+    *,
+    named: bool,
+    complete: bool,
 ) -> tuple[Status, Remark | None]:
     """OK if some graphs passed and enough of them gave results to judge. Otherwise, why not."""
-    ran, passed = result.counts[Count.RAN], result.counts[Count.PASSED]
-    errors = [item for item in result.confirmed if item.run.findings[0].kind is FindingKind.ERROR]
-    judged = passed + result.counts[Count.FAILED] - sum(result.repeats[item.root] for item in errors)
-    tried = graphs - result.counts[Count.AVOIDED]  # avoided graphs resemble a fault that is reported
+    ran, passed = counts[Count.RAN], counts[Count.PASSED]
+    errors = sum(run.points for run in faults if run.findings[0].kind is FindingKind.ERROR)
+    judged = passed + counts[Count.FAILED] - errors
+    tried = graphs - counts[Count.AVOIDED]  # avoided graphs resemble a fault that is reported
     if passed and judged >= min_coverage * tried:
         return Status.OK, None
     if not complete:
@@ -125,22 +168,22 @@ def _status(
         return Status.DECLINED, Remark(Reason.NO_GRAPH_TAKEN)
     if not passed:
         return Status.UNJUDGED, Remark(Reason.NO_GRAPH_PASSED)
-    only_takes_few = not target.named and judged >= min_coverage * ran
+    only_takes_few = not named and judged >= min_coverage * ran
     status = Status.DECLINED if only_takes_few else Status.UNJUDGED
     return status, Remark(Reason.FEW_GRAPHS_JUDGED, judged=judged, tried=tried, least=min_coverage)
 
 
 def _run_of_passing_graphs(
-    target: Target, result: TargetResult, status: Status, reason: Remark | None
+    provider: str, env: str, counts: Counter[Count], status: Status, reason: Remark | None
 ) -> Run:
-    passed = result.counts[Count.PASSED]
+    passed = counts[Count.PASSED]
     return Run(
         _CASE,
         GRAPH,
         opset=0,
         dtype="",
-        provider=target.provider,
-        env=target.env,
+        provider=provider,
+        env=env,
         status=status,
         points=passed,  # each graph counts as a point
         findings=[],

@@ -1,6 +1,6 @@
 """Chooses the variants of a scan from the operators' schemas."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,6 +29,12 @@ def choose_operators(names: Sequence[str]) -> list[str]:
             hint = f"'ovcheck ops {op}' says why; a case file can still give it inputs."
             raise InputError(f"{op} has no probes. {hint}")
     return chosen or sorted(op for op, record in registry.recorded_operators().items() if record.probes)
+
+
+def parse_excluded(texts: Sequence[str]) -> list[str]:
+    """The operators that --exclude names, in order of name. Each text may be a comma list."""
+    place = SourceLocation("--exclude")
+    return sorted({registry.parse_op(name, place) for text in texts for name in text.split(",")})
 
 
 def scan_opsets(op: str) -> list[int]:
@@ -114,14 +120,22 @@ def _with_every_value(variant: Variant) -> Iterator[Experiment]:
 
 
 def plan_scan(
-    ops: Sequence[str], dtype_names: Sequence[str], opsets: Sequence[int], *, exhaustive: bool
+    ops: Sequence[str],
+    dtype_names: Sequence[str],
+    opsets: Sequence[int],
+    excluded: Collection[str] = (),
+    *,
+    exhaustive: bool,
 ) -> list[Variant]:
     """The variants to scan. Raises InputError, also for a named operator that has none."""
     names = [name for text in dtype_names for name in text.split(",")]
     types = [dtypes.parse_dtype(name, SourceLocation("--dtype")) for name in names]
     variants_of = exhaustive_variants if exhaustive else scan_variants
+    chosen = [op for op in choose_operators(ops) if op not in excluded]
+    if not chosen:
+        raise InputError("--exclude leaves no operator to scan. Exclude fewer.")
     variants = []
-    for op in choose_operators(ops):
+    for op in chosen:
         found = list(variants_of(op, types, sorted(set(opsets))))
         if ops and exhaustive and not found:
             raise InputError(

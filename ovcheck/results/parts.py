@@ -21,11 +21,9 @@ def part_of(report: Report, run: Run) -> Report:
 
 
 def host_of(report: Report, run: Run) -> Host:
-    """The host on which one of the report's runs was made."""
-    for item in report.hosts:
-        if run in (report.runs[position] for position in item.runs):
-            return item.host
-    return report.host
+    """The host on which one of the report's runs was made, or the description of all if it took several."""
+    hosts = [item.host for item in report.hosts if run in (report.runs[position] for position in item.runs)]
+    return hosts[0] if len(hosts) == 1 else report.host
 
 
 def _report_of(report: Report, part: Part) -> Report:
@@ -60,12 +58,13 @@ def left_out(report: Report, run: Run) -> bool:
     """Whether the report lacks a run of another report on purpose, through --exclude or --shard."""
     if has_no_work(report) and report.fuzzing:
         return True
-    scans = [part for part in (*report.parts, report) if part.command == "scan"]
-    if run.case != run.op or not scans:  # a scan's runs have their operator as their case
+    if run.case != run.op:  # a scan's runs have their operator as their case
         return False
     if report.shard and report.shard.operators.get(run.op, report.shard.number) != report.shard.number:
         return True
-    return any(run.op in scan.excluded for scan in scans)
+    if report.parts:
+        return any(part.command == "scan" and run.op in part.excluded for part in report.parts)
+    return report.command == "scan" and run.op in report.excluded
 
 
 def has_no_work(report: Report) -> bool:

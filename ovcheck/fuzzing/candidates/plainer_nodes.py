@@ -76,10 +76,11 @@ def _as_unary(draft: Draft, nodes: list[Node], op: str) -> Draft:
     )
 
 
-def plainer_operators(named: Collection[str], draft: Draft) -> Candidates:
+def plainer_operators(named: Collection[str], excluded: Collection[str], draft: Draft) -> Candidates:
     """Yields candidates with a plainer operator in place of an operator that the user has not named.
 
-    All the nodes of an operator change together, because a rewrite may need them alike.
+    All the nodes of an operator change together, because a rewrite may need them alike. No candidate
+    brings in an excluded operator.
     """
     for old in dict.fromkeys(op for op in draft.ops if op not in named):
         nodes = [node for node in draft.nodes if node.op == old]
@@ -87,6 +88,8 @@ def plainer_operators(named: Collection[str], draft: Draft) -> Candidates:
             for op in _ANY_NODE:
                 if op == old:
                     break
-                yield partial(_as_unary, draft, nodes, op)
+                if op not in excluded:
+                    yield partial(_as_unary, draft, nodes, op)
         for op in operator(old).fuzzing.plainer:
-            yield partial(_as_relative, draft, nodes, op)
+            if op not in excluded:
+                yield partial(_as_relative, draft, nodes, op)

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -42,8 +42,9 @@ class Builder:
     `write` only notes a node. `attempt` evaluates what was written, and keeps it if all of it is fit.
     """
 
-    def __init__(self, rng: random.Random, opset: int, dtype: DType) -> None:
+    def __init__(self, rng: random.Random, opset: int, dtype: DType, excluded: Collection[str] = ()) -> None:
         self.rng = rng
+        self._excluded = excluded  # operators whose nodes are unfit
         self.opset = opset
         self.dtype = dtype  # that a plain number gets as an operand
         self.nodes: list[Node] = []
@@ -182,6 +183,7 @@ class Builder:
     def evaluate(self) -> None:
         """Computes the results of the nodes that have none yet. Raises one of REJECTIONS."""
         for node in self.nodes[self.evaluated :]:
+            self.require(node.op not in self._excluded)
             for name, truth in node_results(node, self.values).items():
                 self._truths[name] = truth
                 self.values[name] = rounded(truth)

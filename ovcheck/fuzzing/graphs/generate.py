@@ -2,7 +2,7 @@
 
 import pkgutil
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, partial
 from typing import cast
 
@@ -52,10 +52,12 @@ def _exists(op: str, opset: int) -> bool:
     return schema is not None and not schema.deprecated
 
 
-def parse_operators(names: Sequence[str]) -> tuple[str, ...]:
+def parse_operators(names: Sequence[str], excluded: Collection[str]) -> tuple[str, ...]:
     """The operators that a user names. Raises InputError unless one graph can have them all."""
     ops = tuple(sorted({parse_op(name, SourceLocation("fuzz")) for name in names}))
     for op in ops:
+        if op in excluded:
+            raise InputError(f"fuzz: {op} is both named and excluded. Remove one of the two.")
         if not can_fuzz(op):
             raise InputError(
                 f"fuzz: {op} has no probes, so it cannot be fuzzed. Write a case for it instead."
@@ -96,16 +98,23 @@ def _draw(op: str, opset: int) -> Draw | None:
     return draw
 
 
-def generate(seed: int, number: int, opset: int, named: Sequence[str] = ()) -> Draft:
-    """The seed's graph of that number, with each of the named operators. Raises InputError."""
+def generate(
+    seed: int, number: int, opset: int, named: Sequence[str] = (), excluded: Collection[str] = ()
+) -> Draft:
+    """The seed's graph of that number, with each named operator and no excluded one. Raises InputError."""
     rng = random.Random(f"{seed} {number}")
     for _ in range(1 + _MOST_STARTS):
-        b = Builder(rng, opset, rng.choice(_DTYPES))
+        b = Builder(rng, opset, rng.choice(_DTYPES), excluded)
         with np.errstate(all="ignore"):
             _grow(b, named)
         ops = [node.op for node in b.nodes]
-        if len(ops) > 1 and set(named) <= set(ops):
+        if len(ops) > 1 and set(named) <= set(ops) and set(ops).isdisjoint(excluded):
             return b.draft(dynamic=b.chance(_DYNAMIC))
+    if excluded:
+        wanted = f"with {listed(named)} and " if named else ""
+        raise InputError(
+            f"fuzz: no valid graph {wanted}without the excluded operators was found. Exclude fewer."
+        )
     raise InputError(
         f"fuzz: no valid graph with {listed(named)} was found. Name other operators, or write a case."
     )
