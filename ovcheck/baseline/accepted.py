@@ -72,7 +72,7 @@ class _Update:
         # Experiments gave some findings no id in this report. Their entries hold on to those sightings.
         self._held: dict[str, Seen] = {}
         for id_, of_entry in named.items():
-            if with_no_id := [item for item in of_entry if not item.finding.fault and item.fault_id != id_]:
+            if with_no_id := [match for match in of_entry if _is_held_by(id_, match)]:
                 self._held[id_] = _sightings_of(self._listed[id_], with_no_id)
 
     def entries(self) -> list[Entry]:
@@ -135,6 +135,13 @@ class _Update:
         if not entry.title or severity != entry.severity or has_new_ops:
             return replace(updated, title=as_stored(fault.title))
         return updated
+
+
+def _is_held_by(id_: str, match: Match) -> bool:
+    """Whether the finding has only its looks for an id, and lies where the entry with that id saw them."""
+    if match.finding.fault or match.fault_id == id_:
+        return False
+    return any(item.entry.id == id_ and item.reaches(match) for item in match.entries)
 
 
 def _sightings_of(entry: Entry, matches: Sequence[Match]) -> Seen:

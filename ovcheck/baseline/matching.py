@@ -146,7 +146,7 @@ def _bare_matches(report: Report, coverage: Coverage) -> Iterator[Match]:
 
 
 def _add_by_other_ids(matches: Sequence[Match], entries: Sequence[Limits]) -> bool:
-    """Gives each finding that is not accepted the entries that list its looks. Returns whether any got one.
+    """Gives findings the entries that list their looks, where those fit. Returns whether any got one.
 
     Experiments may give a finding no id, or another id than when its entry was written.
     """
@@ -160,10 +160,13 @@ def _add_by_other_ids(matches: Sequence[Match], entries: Sequence[Limits]) -> bo
             taken.update({(limits.entry.id, spot): count for spot, count in match.points.items()})
     added = False
     for match in matches:
-        if match.accepted:
-            continue
+        accepted = match.accepted
         for limits in by_other_id[match.alike_id]:
-            if limits not in match.entries and (not match.finding.fault or _has_room(limits, match, taken)):
+            if match.finding.fault:
+                fits = not accepted and _has_room(limits, match, taken)
+            else:  # it may be of any fault with its looks, and so none of those has gone
+                fits = not accepted or limits.reaches(match)
+            if fits and limits not in match.entries:
                 match.entries.append(limits)
                 added = True
     return added

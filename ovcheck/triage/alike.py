@@ -154,8 +154,8 @@ def _symptom(member: Member) -> tuple[str, ...]:
     if finding.kind is FindingKind.ERROR and finding.message and finding.message.first_quote:
         # A message may quote the value of a feature, which differs from probe to probe.
         values = {part.rpartition("=")[2].lower() for part in features(finding)}
-        words = [word for word in error_words(finding.message.first_quote) if word not in values]
-        return finding.kind, " ".join(words)
+        words = finding.error_words.split() or error_words(finding.message.first_quote)
+        return finding.kind, " ".join(word for word in words if word not in values)
     case = "" if finding.probe and not finding.ops else run.case
     if finding.severity is Severity.SERIOUS and finding.kind in _WRONG_RESULTS:
         return case, finding.severity

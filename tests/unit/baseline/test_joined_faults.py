@@ -130,7 +130,8 @@ def test_each_part_keeps_its_own_severity():
 def test_a_part_that_is_fixed_is_gone():
     entries = listed(*by_looks(MAX, MIN))
     held = with_accepted(night(MAX), entries)
-    assert (is_pass(held), [item.id for item in held.accepted.gone]) == (True, [entries[1].id])
+    (of_min,) = listed(*by_looks(MIN))
+    assert (is_pass(held), [item.id for item in held.accepted.gone]) == (True, [of_min.id])
 
 
 def test_a_lowered_severity_keeps_its_entry():
@@ -264,7 +265,7 @@ WORDS = """\
 
 @pytest.mark.parametrize("steps", [[OPS], [["Sum"], ["Max"], OPS]])
 def test_joined_entries_keep_all_of_the_users_words(path, steps):
-    path.write_text(WORDS.format(*(entry.id for entry in listed(*by_looks(MAX, MIN, SUM)))))
+    path.write_text(WORDS.format(*(listed(Bug(op))[0].id for op in OPS)))
     for ops in steps:
         added, _, dropped = update(path, night(MAX, MIN, SUM, ops=ops))
         assert (added, dropped) == (0, 0)
