@@ -102,7 +102,7 @@ def judge_failed_calls(
         failure = alike[0].failure
         if failure.kind is FindingKind.ERROR and not failure.any_input and not expected.truths:
             # Without a reference, nothing shows that the input is valid.
-            notes.append(Remark(Note.UNJUDGED_ERROR, failure.message))
+            notes.append(Remark(Note.UNJUDGED_ERROR, failure.point))
             continue
         failed = np.zeros(expected.block.count, bool)
         failed[np.concatenate([call.positions for call in alike])] = True

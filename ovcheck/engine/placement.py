@@ -9,7 +9,7 @@ from ovcheck.ir.graph import Graph, Subject
 from ovcheck.plan.points import Block
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.calls import Calls
-from ovcheck.runtimes.client import Failure, Request, Runner
+from ovcheck.runtimes.client import DeclinedWithError, Failure, Request, Runner
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.worker.adapter import Declined, Refusal
 from ovcheck.runtimes.worker.refusal_words import says_unsupported
@@ -64,15 +64,18 @@ def load_failure(runner: Runner, subject: Subject, request: Request, declined: D
     if declined.refusal not in _LOAD_FAILURES or runtime.may_refuse:
         return None
     message = str(declined)
+    failure = (
+        declined.failure if isinstance(declined, DeclinedWithError) else Failure(FindingKind.ERROR, message)
+    )
     is_graph = isinstance(subject, Graph)
     must_load = isinstance(subject, Graph) and subject.must_load
     if must_load or _loads_only_without_optimizer(runner, request):
-        return Failure(FindingKind.ERROR, message, any_input=True)
+        return failure._replace(any_input=True)
     if declined.refusal is not Refusal.CANNOT_LOAD:
         return None
     # It is ONNX Runtime's loader that refuses, so a lone node counts only against the CPU provider.
     if is_graph or (runtime.is_fallback and not says_unsupported(message)):
-        return Failure(FindingKind.ERROR, message, any_input=False)
+        return failure
     return None
 
 

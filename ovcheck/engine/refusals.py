@@ -22,7 +22,7 @@ def decline_if_it_may_refuse(subject: Subject, reply: Reply) -> None:
         raise Declined(Refusal.NO_SUCH_VALUES)
     computing = [node for node in subject.nodes if node.op != "Constant"]
     if computing and all(map(tolerated, computing)):  # the spec forbids the call
-        raise Declined(Refusal.CANNOT_LOAD, error.message)
+        raise Declined(Refusal.CANNOT_LOAD, error.point)
 
 
 def _stored_strings(subject: Subject) -> Iterator[bytes]:

@@ -2,36 +2,90 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from ovcheck.ir.build import build_model, infer_shapes
-from ovcheck.ir.graph import Subject
+from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
-from ovcheck.judge.truth import Truth, stack_truths
+from ovcheck.judge.truth import Truth, anywhere, stack_truths
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import Stacks
-from ovcheck.operators.operator import Convention
+from ovcheck.operators.operator import Convention, NoReference
 from ovcheck.operators.registry import operator
-from ovcheck.reference.node import point_call
+from ovcheck.reference.interpreter import Interpreter, computing_nodes
+from ovcheck.reference.node import NotBatchable, point_call
 
 
-def other_readings(subject: Subject, stacks: Stacks) -> Iterator[tuple[Convention, dict[str, Truth] | None]]:
-    """Each other reading of one point of a lone node, with its stacked truths. None forbids the call."""
-    if len(subject.nodes) != 1:
-        return
-    (node,) = subject.nodes
+class OtherReading(NamedTuple):
+    """One point by another reading of the spec."""
+
+    convention: Convention
+    truths: dict[str, Truth] | None  # stacked; None forbids the call, and with none any result is right
+
+
+def other_readings(subject: Subject, stacks: Stacks) -> Iterator[OtherReading]:
+    """Each other reading of one point of a node, or of the nodes in a graph."""
+    nodes = subject.nodes
+    if len(nodes) == 1 and all(name in stacks for name in nodes[0].inputs if name):
+        yield from _node_readings(nodes[0], stacks)
+    elif isinstance(subject, Graph):
+        for convention, truths in _graph_readings(subject, stacks):
+            yield OtherReading(convention._replace(keeps_ids=True), truths)
+
+
+def _node_readings(node: Node, stacks: Stacks) -> Iterator[OtherReading]:
     readings = operator(node.op).spec.readings
-    if readings is None or any(name not in stacks for name in node.inputs if name):
+    if readings is None:
         return
     with np.errstate(all="ignore"):
         found = list(readings(point_call(node, stacks)))
     for convention, truths in found:
         if truths is None:
-            yield convention, None
+            yield OtherReading(convention, None)
         else:
             pairs = zip(node.outputs, truths, strict=False)
-            yield convention, {name: stack_truths([truth]) for name, truth in pairs}
+            yield OtherReading(convention, {name: stack_truths([truth]) for name, truth in pairs if name})
+
+
+class _OtherReader(Interpreter):
+    """Reads each node by one convention where it can, and keeps the readings that it meets."""
+
+    def __init__(self, convention: Convention | None = None) -> None:
+        self._convention = convention
+        self.met: list[OtherReading] = []
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        usual = super().truths(node, tensors)
+        readings = list(_node_readings(node, tensors))
+        self.met += readings
+        for convention, truths in readings:
+            if truths and convention == self._convention:
+                return usual | truths
+        return usual
+
+
+def _graph_readings(graph: Graph, stacks: Stacks) -> list[OtherReading]:
+    """The graph's outputs by each convention of its nodes.
+
+    A reading with no result counts only for a lone node, as it would excuse the faults of the others too.
+    """
+    nodes = list(computing_nodes(graph))
+    found: list[OtherReading] = []
+    if not any(operator(node.op).spec.readings for node in nodes):
+        return found
+    with contextlib.suppress(NoReference, NotBatchable), np.errstate(all="ignore"):
+        usual = _OtherReader()
+        usual.outputs(graph, stacks)
+        if len(nodes) == 1 and set(graph.outputs) <= set(nodes[0].outputs):
+            return usual.met
+        for convention in dict.fromkeys(reading.convention for reading in usual.met if reading.truths):
+            truths = _OtherReader(convention).outputs(graph, stacks)
+            settled = {name: truth for name, truth in truths.items() if not anywhere(truth.undefined)}
+            if settled:
+                found.append(OtherReading(convention, settled))
+    return found
 
 
 def body_results(node: Node, tensors: Mapping[str, Array]) -> dict[str, Array]:

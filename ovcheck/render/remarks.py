@@ -175,7 +175,7 @@ def _whole_model_sentence(
     if left_out:
         text = f"the model, without {counted(left_out, 'node')} whose results cannot be predicted,"
     if failure:
-        text += f" fails ({failure.message})"
+        text += f" fails ({failure.point})"
     elif wrong:
         outputs = [f"{name} ({_FAULTS[kind]})" for name, kind in wrong.items()]
         text += f" is wrong in {some_of(outputs)}"
@@ -194,7 +194,7 @@ def _default_session_sentence(
     A `failure` is that of the model as it is, with all its nodes. `wrong` is None if no value was judged.
     """
     if failure:
-        how = "in the same way" if again else f"({failure.message})"
+        how = "in the same way" if again else f"({failure.point})"
         return f"in a default session, the model fails {how}"
     parts = []
     if left_out or wrong is None:

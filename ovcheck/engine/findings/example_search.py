@@ -7,7 +7,7 @@ import numpy as np
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_points
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
-from ovcheck.engine.findings.severity import OF_WIDE_INTEGERS, grade
+from ovcheck.engine.findings.severity import OF_WIDE_INTEGERS, Grade, grade
 from ovcheck.engine.findings.smaller_inputs import shrink_inputs
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.shrink import Shrinker
@@ -37,8 +37,8 @@ class ExampleSearch:
         if not self.rerun.shows(outcome):
             return False
         graded = grade(outcome, self.rerun.key)
-        is_worse = graded.severity.rank < self.grade.severity.rank
-        if is_worse or (if_equal and graded.severity is self.grade.severity):
+        is_worse = _ranks(graded) < _ranks(self.grade)
+        if is_worse or (if_equal and _ranks(graded) == _ranks(self.grade)):
             self.outcome = outcome
             self.grade = graded
             return True
@@ -74,7 +74,8 @@ class ExampleSearch:
         block = self.outcome.expected.block
         if not self._may_be_worse() or any(tensor.size > _MOST_ELEMENTS for tensor in block.tensors.values()):
             return
-        for point in ordinary_points(block, scale_any=self.grade.severity is Severity.EXTREME):
+        is_extreme = Severity.EXTREME in (self.grade.severity, self.grade.in_ids)
+        for point in ordinary_points(block, scale_any=is_extreme):
             if self._adopt_if_worse(point, if_equal=False) and not self._may_be_worse():
                 return
 
@@ -93,6 +94,11 @@ class ExampleSearch:
         if repeat and self.grade.severity is not graded.severity:
             self.outcome = outcome
             self.grade = graded
+
+
+def _ranks(graded: Grade) -> tuple[int, int]:
+    """Lower is worse. At one severity, the one in ids decides, so that ids too go by the worst point."""
+    return graded.severity.rank, graded.in_ids.rank
 
 
 def _failing_points(samples: Sequence[Sample]) -> Iterator[Block]:

@@ -8,20 +8,20 @@ import numpy as np
 from ovcheck import reference
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.findings.counterexample import worst_element, wrong_elements
+from ovcheck.engine.findings.one_step import is_one_step_off
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_values
+from ovcheck.engine.findings.other_readings import excusing_convention, like_the_body
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth, largest_finite
-from ovcheck.judge.verdict import FIRST_FAULT, absolute_error, judge
+from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.constraints.check import fits
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.validity import tolerated
-from ovcheck.plan.points import single_block
-from ovcheck.reference.conventions import body_results, other_readings
 from ovcheck.reference.requantized import is_requantized
 from ovcheck.results.kinds import DEADLY, OPTIMIZER, FindingKind, Severity
+from ovcheck.runtimes.whole_messages import stated_limit
 from ovcheck.runtimes.worker.refusal_words import says_unsupported
 
 # An error is slight within this many budgets, or this share of the result's scale. More would excuse a
@@ -29,9 +29,6 @@ from ovcheck.runtimes.worker.refusal_words import says_unsupported
 _SLIGHT_BUDGETS = 4
 _SLIGHT_SHARE = 1e-4
 _MOST_ELEMENTS = 4096  # that are graded; more cost time, and fewer may miss the one with the worst severity
-_NUDGES = 8  # tries of a function body, each of which costs a pass through onnx's evaluator
-_NUDGE_SHARE = 1 / 4096  # enough to change how a float32 sum rounds, and too little to change its size
-_AS_FAR = 4  # errors within this factor count as alike: two ways to round never give the very same error
 _LARGEST_FACTOR = 2**12  # the product of two larger integers passes 2^24, where float32 stops being exact
 _ONE_PASS = "one-pass-variance"
 OF_WIDE_INTEGERS = ("int32-narrowing", "integer-in-float32", "integer-in-float64")
@@ -44,9 +41,6 @@ _SILENT_ON_WRAPPING = Convention(
 _FORBIDDEN_CALL = Convention(
     "forbidden-call",
     "a node breaks the spec in a way that ONNX Runtime lets pass, so a provider may refuse it",
-)
-_LIKE_THE_BODY = Convention(
-    "like-the-body", "the spec contradicts itself, as its own function body gives such a result too"
 )
 _REQUANTIZED = Convention(
     "requantized",
@@ -64,29 +58,50 @@ class Grade(NamedTuple):
     element: tuple[int, ...] | None = None  # the index of a wrong element that has this severity
     lowered_from: Severity = Severity.UNKNOWN  # as in a Finding
 
+    @property
+    def in_ids(self) -> Severity:
+        """The severity on which ids rest."""
+        return self.lowered_from or self.severity
+
+    def lowered(self, severity: Severity) -> "Grade":
+        """With a lesser severity, which leaves ids as they are."""
+        return Grade(severity, None, self.element, self.in_ids)
+
+    def excused(self, convention: Convention) -> "Grade":
+        lowered_from = self.in_ids if convention.keeps_ids else Severity.UNKNOWN
+        return Grade(Severity.CONVENTION, convention, self.element, lowered_from)
+
 
 def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
     """The severity of a finding at one point, before its cause is known."""
-    block = outcome.expected.block
     failure = outcome.execution.failure
     if key.kind in DEADLY:
         return Grade(Severity.SERIOUS)
     if key.kind is FindingKind.DISAGREE:
         return Grade(Severity.CONVENTION, _NO_REFERENCE)
-    if key.kind is FindingKind.ERROR and failure and says_unsupported(failure.message):
-        return Grade(Severity.UNSUPPORTED)
+    if key.kind is FindingKind.ERROR and failure and stated_limit(failure.whole or failure.message):
+        if says_unsupported(failure.message):
+            return Grade(Severity.UNSUPPORTED)
+        return _grade_by_spec(outcome, key).lowered(Severity.UNSUPPORTED)
+    return _grade_by_spec(outcome, key)
+
+
+def _grade_by_spec(outcome: JudgedBlock, key: FindingKey) -> Grade:
+    """The grade by the inputs, unless the spec does not settle the call."""
+    block = outcome.expected.block
     if key.kind is FindingKind.ERROR and any(map(tolerated, block.subject.nodes)):
         return Grade(Severity.CONVENTION, _FORBIDDEN_CALL)
     found = _grade_by_inputs(outcome, key)
-    if found.severity is not Severity.CONVENTION and (
-        convention := _excusing_convention(outcome, key, found)
-    ):
-        return Grade(Severity.CONVENTION, convention, found.element)
+    convention = None
+    if found.severity is not Severity.CONVENTION:
+        convention = excusing_convention(outcome, key, is_serious=found.in_ids is Severity.SERIOUS)
+    if convention and not convention.keeps_ids:
+        return found.excused(convention)
     if key.kind is FindingKind.VALUE and is_requantized(
         block.subject, block.stacks, key.output, outcome.got[key.output]
     ):
-        return Grade(Severity.CONVENTION, _REQUANTIZED, found.element)
-    return found
+        return found.excused(_REQUANTIZED)
+    return found.excused(convention) if convention else found
 
 
 def _grade_by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:
@@ -105,6 +120,16 @@ def _grade_by_whole_inputs(outcome: JudgedBlock) -> Grade:
 
 def given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: FindingKey) -> Grade:
     """The grade once the cause is known, which may show that the spec is unclear or the input extreme."""
+    found = _given_cause(graded, cause, outcome, key)
+    if not graded.lowered_from:
+        return found
+    unlowered = _given_cause(Grade(graded.lowered_from, element=graded.element), cause, outcome, key)
+    if unlowered.severity.rank >= found.severity.rank:
+        return unlowered
+    return found._replace(lowered_from=unlowered.in_ids)
+
+
+def _given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: FindingKey) -> Grade:
     subject = outcome.expected.block.subject
     truth = outcome.expected.truths.get(key.output)
     if cause == OPTIMIZER and graded.severity is Severity.UNSUPPORTED:
@@ -118,74 +143,15 @@ def given_cause(graded: Grade, cause: str | None, outcome: JudgedBlock, key: Fin
     if cause in OF_WIDE_INTEGERS and any(map(_has_wide_products, outcome.expected.block.tensors.values())):
         return graded._replace(severity=Severity.EXTREME)
     # A body that overflows in the text's own formula does not contradict the text.
-    if cause in (None, _ONE_PASS) and graded.element is not None and _is_like_the_body(outcome, key, cause):
-        return Grade(Severity.CONVENTION, _LIKE_THE_BODY, graded.element)
-    return graded
+    if cause not in (None, _ONE_PASS) or graded.element is None:
+        return graded
+    convention = like_the_body(outcome, key, cause)
+    return graded.excused(convention) if convention else graded
 
 
 def _has_wide_products(tensor: Array) -> bool:
     """Whether it holds integers so large that a step on the way to the result may pass 2^24."""
     return dtypes.is_integer(tensor.dtype) and largest_finite(tensor.astype(np.float64)) > _LARGEST_FACTOR
-
-
-def _is_like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> bool:
-    """Whether the spec's function body is wrong too.
-
-    If the cause is known, any wrong result of the body counts. If not, the body must be about as far off
-    as the provider.
-    """
-    block = outcome.expected.block
-    node = block.subject
-    truth = outcome.expected.truths[key.output]
-    if not isinstance(node, Node) or not node.inputs or not dtypes.is_float(truth.dtype):
-        return False
-    provider_error = _largest_error(outcome.got[key.output], truth)
-    data = block.tensors[node.inputs[0]]
-    tries = _NUDGES if cause else 1  # whether one-pass variance shows depends on how the data rounds
-    for step in range(tries):
-        nudged = _nudged(data, step) if step else data
-        point = single_block(node, block.tensors | {node.inputs[0]: nudged}, frozenset())
-        body = body_results(node, point.tensors).get(key.output)
-        if body is None:
-            return False
-        nudged_truth = reference.truths(node, point.stacks)[key.output]
-        if not nudged_truth.fits(body[None]) or _is_right(body[None], nudged_truth):
-            continue
-        if cause or _largest_error(body[None], nudged_truth) * _AS_FAR >= provider_error:
-            return True
-    return False
-
-
-def _is_right(got: Array, truth: Truth) -> bool:
-    return bool(judge(got, truth).max(initial=0) < FIRST_FAULT)
-
-
-def _nudged(data: Array, step: int) -> Array:
-    """The data moved a little. Neighbours move by different shares: a constant row may sum exactly."""
-    shares = np.arange(data.size).reshape(data.shape) % 3 * step * _NUDGE_SHARE
-    return round_to(dtypes.widen(data) * (1 + shares), data.dtype)
-
-
-def _largest_error(got: Array, truth: Truth) -> float:
-    wrong = judge(got, truth) >= FIRST_FAULT
-    return float(np.nan_to_num(absolute_error(got, truth)[wrong], nan=np.inf, posinf=np.inf).max(initial=0))
-
-
-def _excusing_convention(outcome: JudgedBlock, key: FindingKey, found: Grade) -> Convention | None:
-    """The convention by whose reading of the spec the result is right, if there is one."""
-    block = outcome.expected.block
-    got = outcome.got.get(key.output)
-    is_stated = key.output in outcome.expected.experiment.expect
-    for convention, truths in other_readings(block.subject, block.stacks):
-        if truths is None:  # the call may be refused, but a plain one that is taken must be right
-            is_excused = key.kind is FindingKind.ERROR or found.severity is not Severity.SERIOUS
-            return convention if is_excused else None
-        if got is None or is_stated or not outcome.compared[key.output].all():
-            continue
-        truth = truths.get(key.output)
-        if truth and truth.fits(got) and _is_right(got, truth):
-            return convention
-    return None
 
 
 def _grade_by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Grade:
@@ -210,11 +176,20 @@ def _grade_by_element(outcome: JudgedBlock, key: FindingKey, wrong: Array) -> Gr
         ranks = np.where(_is_slight(got, truth), Severity.ACCURACY.rank, ranks)
     if any(record.spec.silent_on_nan for record in reference.records(outcome.expected.block.subject)):
         ranks = np.where(meets_nan, Severity.CONVENTION.rank, ranks)
+    in_ids = list(Severity)[ranks.min()]
+
+    # These only lower a severity, and ids do not rest on them.
+    if dtypes.is_float8(truth.dtype):  # its truth is rounded, so a huge result is not finite
+        ranks = np.where(np.isfinite(truth.value), ranks, np.maximum(ranks, Severity.EXTREME.rank))
+    if key.kind is FindingKind.VALUE:
+        one_step = is_one_step_off(outcome.expected.block.subject, key.output, got, truth)
+        ranks = np.where(one_step, np.maximum(ranks, Severity.ACCURACY.rank), ranks)
 
     worst = ranks.argmin()
     severity = list(Severity)[ranks[worst]]
     convention = _SILENT_ON_NAN if severity is Severity.CONVENTION else None
-    return Grade(severity, convention, tuple(int(axis[worst]) for axis in elements))
+    element = tuple(int(axis[worst]) for axis in elements)
+    return Grade(severity, convention, element, Severity.UNKNOWN if severity is in_ids else in_ids)
 
 
 def _has_ordinary_size(got: Array, truth: Truth) -> Array:

@@ -188,6 +188,21 @@ def _clip(call: Call) -> Truth:
     return truth.undefined_where(np.isnan(low) | np.isnan(high), "the spec gives no result for a NaN bound")
 
 
+_CROSSED_BOUNDS = Convention(
+    "crossed-bounds",
+    "the spec was changed with no new opset: as released, it said nothing of a min above the max",
+    keeps_ids=True,
+)
+
+
+def _clip_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    """For crossed bounds, the truths if `min` is applied last, and if each bound is tested in turn."""
+    low, high = call.get("min"), call.get("max")
+    if low is not None and high is not None and low > high:
+        yield _CROSSED_BOUNDS, [Truth(np.maximum(np.minimum(call.x, high), low), call.dtype)]
+        yield _CROSSED_BOUNDS, [Truth(np.where(call.x < low, low, high), call.dtype)]
+
+
 def _clip_probes(context: ProbeContext) -> Iterator[Probe]:
     marks = landmarks(context.dtype)
     by_hazard = [("extremes" if context.floating else LARGE_INTEGERS, marks)]
@@ -231,7 +246,7 @@ OPERATORS = (
         EXACT,
         _clip_probes,
         batching=batching.first_input,
-        spec=Spec(constraints=constraints.clip, silent_on_nan=True),
+        spec=Spec(constraints=constraints.clip, readings=_clip_readings, silent_on_nan=True),
         in_graphs=InGraphs(moves="first"),
     ),
     pointwise("ThresholdedRelu", _thresholded_relu, EXACT, unary({"alpha": -2.5})),

@@ -70,6 +70,18 @@ def _div(call: Call) -> Truth:
     return _integer_division(call, lambda left, right: (left - np.fmod(left, right)) // right)
 
 
+_FLOORED_QUOTIENT = Convention(
+    "floored-quotient",
+    "the spec was changed with no new opset: as released, it did not say how an integer quotient is rounded",
+    keeps_ids=True,
+)
+
+
+def _div_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    if not dtypes.is_float(call.dtype):
+        yield _FLOORED_QUOTIENT, [_integer_division(call, np.floor_divide)]
+
+
 def _naive_div(call: Call, p: Precision) -> Array:
     return p(p(call.x) * p(1 / p(call.wide(1))))
 
@@ -183,6 +195,7 @@ OPERATORS = (
         ulp_budget(_DIV_ULPS),
         _div_probes,
         naive=_naive_div,
+        spec=Spec(readings=_div_readings),
         numerics=Numerics(exact_if_possible=True, pole=poles.divisor),
         fuzzing=ForFuzzing(plainer=PLAIN_ARITHMETIC, basic_arithmetic=True),
     ),

@@ -48,6 +48,11 @@ _CHANGED_TEXT = Convention(
     "the spec was changed with no new opset: as released, it added the mask before the cap, "
     "and had no result for a row that the mask hides wholly",
 )
+_TOP_LEFT = Convention(
+    "top-left-causal-mask",
+    "the spec was changed with no new opset: as released, it did not shift a causal mask by nonpad_kv_seqlen",
+    keeps_ids=True,
+)
 
 
 def _with_past(call: Call, position: int, name: str) -> Array:
@@ -57,8 +62,8 @@ def _with_past(call: Call, position: int, name: str) -> Array:
     return new if past is None else np.concatenate([past, new], axis=2)
 
 
-def _bias(call: Call, queries: int, keys: int, at: Index) -> Array:
-    """What is added to one slice of the scores: -inf hides a key."""
+def _bias(call: Call, queries: int, keys: int, at: Index, top_left: bool) -> Array:
+    """What is added to one slice of the scores: -inf hides a key. `top_left` aligns the causal mask."""
     mask = dict(zip(call.node.formal_inputs, call.inputs, strict=False)).get("attn_mask")
     bias = np.zeros(keys) if mask is None else dtypes.widen(part(mask, at))
     if bias.dtype == dtypes.BOOL:
@@ -71,7 +76,7 @@ def _bias(call: Call, queries: int, keys: int, at: Index) -> Array:
     offset = keys - by_head(call.raw(1), call.get("kv_num_heads")).shape[2]  # the past keys
     if (valid := call.get("nonpad_kv_seqlen")) is not None:
         valid = part(valid.reshape(-1, 1, 1, 1), at)
-        offset = valid - queries
+        offset = 0 if top_left else valid - queries
         visible = key < valid
     ahead = key - (part(np.arange(queries)[:, None], at) + offset)
     right = 0 if call.get("is_causal") else call.get("right_window_size", -1)
@@ -83,7 +88,7 @@ def _bias(call: Call, queries: int, keys: int, at: Index) -> Array:
     return np.where(visible, bias, -np.inf)
 
 
-def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
+def _attention(call: Call, *, as_released: bool = False, top_left: bool = False) -> list[Truth]:
     if (mask := call.get("attn_mask")) is not None and dtypes.is_integer(mask.dtype):
         return unspecified(call, "the schema admits an integer mask, and the spec gives it no meaning")
     q = by_head(call.x, call.get("q_num_heads"))
@@ -98,7 +103,7 @@ def _attention(call: Call, *, as_released: bool = False) -> list[Truth]:
     stage = call.get("qk_matmul_output_mode") if wants_scores else None
 
     def of_slice(at: Index, rows: Operand, k: Operand, v: Operand) -> list[Truth]:
-        return attended(rows, k, v, _bias(call, q.shape[2], keys.shape[2], at), how, stage)
+        return attended(rows, k, v, _bias(call, q.shape[2], keys.shape[2], at, top_left), how, stage)
 
     y, *scores = by_queries(Operand(q), Operand(keys), Operand(values), of_slice)
     present = exactly(keys, call.raw(1).dtype), exactly(values, call.raw(2).dtype)
@@ -110,6 +115,8 @@ def _attention_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     hides = call.get("attn_mask") is not None or call.get("is_causal")
     if hides and call.node.opset < 25:
         yield _CHANGED_TEXT, _attention(call, as_released=True)
+    if call.node.opset == 24 and call.get("is_causal") and call.get("nonpad_kv_seqlen") is not None:
+        yield _TOP_LEFT, _attention(call, as_released=True, top_left=True)
 
 
 def _rotary(call: Call) -> Truth | list[Truth]:

@@ -29,6 +29,7 @@ from ovcheck.operators.constraints import products as constraints
 from ovcheck.operators.math.sums import SUM_BUDGET, summed
 from ovcheck.operators.math.terms import of_einsum, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.equations import generated_equations
 from ovcheck.operators.probes.layouts import Shape, hazard_of, is_main_or_new_opset, is_main_variant
@@ -222,6 +223,19 @@ _EQUATIONS = {
 }
 
 
+_ORDER_OF_CAPITALS = Convention(
+    "order-of-capitals",
+    "the spec was changed with no new opset: as released, it gave capitals no order in an implicit output",
+    keeps_ids=True,
+)
+
+
+def _einsum_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    equation = call.get("equation")
+    if call.node.opset < 28 and "->" not in equation and equation != equation.lower():
+        yield _ORDER_OF_CAPITALS, []
+
+
 def _einsum_probes(context: ProbeContext) -> Iterator[Probe]:
     yield from _dot_hazards(context, {"equation": "ij,jk->ik"})
     if not is_main_variant(context):
@@ -272,7 +286,13 @@ OPERATORS = (
         in_graphs=InGraphs(weight_matrix=True),
         fuzzing=ForFuzzing(draw="layers.gemm", ranks=(2,), plainer=("MatMul",)),
     ),
-    Operator("Einsum", _einsum, SUM_BUDGET, _einsum_probes, spec=Spec(constraints=constraints.einsum)),
+    Operator(
+        "Einsum",
+        _einsum,
+        SUM_BUDGET,
+        _einsum_probes,
+        spec=Spec(constraints=constraints.einsum, readings=_einsum_readings),
+    ),
     Operator(
         "Det",
         _det,

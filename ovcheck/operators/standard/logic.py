@@ -1,12 +1,14 @@
 """Comparisons, logic and bit operations."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ovcheck.numerics.edges import edges
 from ovcheck.numerics.sources import Listed
-from ovcheck.operators import EXACT, Call, ForFuzzing, InGraphs, Numerics, Spec, Truth
+from ovcheck.operators import EXACT, Call, ForFuzzing, InGraphs, Numerics, Spec, Truth, dtypes
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.pointwise import exact, pointwise
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.elementwise import binary, in_rows, operand_pairs, unary
@@ -26,6 +28,22 @@ def _bit_shift(call: Call) -> Truth:
     return Truth(shift(call.x, amount), call.dtype).undefined_where(
         too_far & (call.node.opset < 28), "the spec gives no result for a shift outside the type's width"
     )
+
+
+_SHIFTED_OUT = Convention(
+    "shifted-out",
+    "before opset 28 the spec is silent on bits that are shifted out, so dropping them is the truth",
+    keeps_ids=True,
+)
+
+
+def _bit_shift_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    """The truth if a left shift saturates."""
+    if call.get("direction") == "LEFT" and call.node.opset < 28:
+        truth = _bit_shift(call)
+        overflows = np.right_shift(truth.value, call.raw(1)) != call.x
+        highest = call.dtype.type(dtypes.integer_range(call.dtype)[1])
+        yield _SHIFTED_OUT, [replace(truth, value=np.where(overflows, highest, truth.value))]
 
 
 def _bit_shift_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -85,6 +103,10 @@ OPERATORS = (
     exact("Where", np.where, _where_probes, in_graphs=InGraphs(moves="all")),
     pointwise("IsInf", _is_inf, EXACT, unary({"detect_positive": 0}, {"detect_negative": 0})),
     pointwise(
-        "BitShift", _bit_shift, EXACT, _bit_shift_probes, spec=Spec(choices={"direction": ("LEFT", "RIGHT")})
+        "BitShift",
+        _bit_shift,
+        EXACT,
+        _bit_shift_probes,
+        spec=Spec(choices={"direction": ("LEFT", "RIGHT")}, readings=_bit_shift_readings),
     ),
 )

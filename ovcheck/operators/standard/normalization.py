@@ -1,7 +1,7 @@
 """Normalizations, and Dropout."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -31,7 +31,7 @@ from ovcheck.operators.constraints import rows as constraints
 from ovcheck.operators.math.in_order import MOST_DRIFT
 from ovcheck.operators.math.sums import lengthened, long_budget, short, summed
 from ovcheck.operators.math.terms import Terms, along
-from ovcheck.operators.operator import IMAGE_RANKS, NoReference
+from ovcheck.operators.operator import IMAGE_RANKS, Convention, NoReference
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.standard import normalization_probes as probes
 from ovcheck.operators.standard.convolution import per_channel
@@ -295,6 +295,21 @@ def _lp_truth(call: Call) -> Truth:
     )
 
 
+_ZERO_NORM = Convention(
+    "zero-norm",
+    "the spec was changed with no new opset: as released, it said nothing of a norm of zero",
+    keeps_ids=True,
+)
+
+
+def _lp_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    """The truth with 0 / 0 where all the elements along the axis are zero."""
+    all_zero = ~np.any(call.x != 0, call.get("axis"), keepdims=True)
+    if all_zero.any():
+        truth = _lp_truth(call)
+        yield _ZERO_NORM, [replace(truth, value=np.where(all_zero, np.nan, truth.value))]
+
+
 def _local_response(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
     """LRN, with each step passed through `p`. By default nothing is rounded."""
     x = p(call.x)
@@ -383,7 +398,7 @@ OPERATORS = (
         _lp_truth,
         long_budget("2n + 6 ULP"),
         probes.lp,
-        spec=Spec(constraints=constraints.lp_normalization),
+        spec=Spec(constraints=constraints.lp_normalization, readings=_lp_readings),
         evaluation=Evaluation(naive=_lp, batching=batching.along_axis, cut=cuts.along_axis),
     ),
     Operator(

@@ -40,6 +40,7 @@ from ovcheck.operators.math.sums import (
     worst_case_floor,
 )
 from ovcheck.operators.math.terms import Index, Terms, along
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING, integer_result
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes import rows
@@ -219,6 +220,18 @@ def _minimum(r: _Reduction) -> Truth:
     return Truth(r.fold(np.minimum, r.x, initial=highest), r.call.dtype)
 
 
+_NOOP_IS_IDENTITY = Convention(
+    "noop-is-identity",
+    "the spec was changed with no new opset: as released, it made this call an identity",
+    keeps_ids=True,
+)
+
+
+def _readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    if call.get("noop_with_empty_axes") and not _Reduction(call).axes:
+        yield _NOOP_IS_IDENTITY, [Truth(call.x, call.dtype)]
+
+
 def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield from rows.magnitude_sweeps(context, {"axes": [0]})
     yield from rows.along_rows(context, {"axes": [1]}, {"axes": [0]})
@@ -264,7 +277,10 @@ def _reduction(
         budget,
         _probes,
         spec=Spec(
-            constraints=constraints.reduction, constant_inputs=("axes",), silent_on_nan=budget == EXACT
+            constraints=constraints.reduction,
+            constant_inputs=("axes",),
+            readings=_readings,
+            silent_on_nan=budget == EXACT,
         ),
         evaluation=Evaluation(
             naive=textbook if naive else None, batching=batching.along_axes, cut=cuts.before_axes

@@ -23,6 +23,7 @@ from ovcheck.operators import (
 )
 from ovcheck.operators.constraints import indexing as constraints
 from ovcheck.operators.onnx_reference import unspecified
+from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import (
     distinct,
@@ -79,7 +80,9 @@ def _non_zero(call: Call) -> Truth | list[Truth]:
 _BOXES_ARE_OPEN = "the boxes kept depend on a tie, on rounding at iou_threshold, or on boxes of no area"
 
 
-def _kept_boxes(corners: Array, scores: Array, call: Call) -> tuple[list[int], bool] | None:
+def _kept_boxes(
+    corners: Array, scores: Array, call: Call, drops_at_threshold: bool
+) -> tuple[list[int], bool] | None:
     """The boxes kept for one batch and class, and whether equal scores leave their order open.
 
     None if a threshold or rounding decides which they are, as runtimes then differ.
@@ -113,11 +116,14 @@ def _kept_boxes(corners: Array, scores: Array, call: Call) -> tuple[list[int], b
         if scores[best] in scores[waiting[:1]]:
             is_open = True
         kept.append(best)
-        waiting = waiting[overlap <= most_overlap]
+        stays = overlap <= most_overlap
+        if drops_at_threshold:
+            stays &= (overlap < most_overlap) | (shared == 0)  # by no text do disjoint boxes overlap too much
+        waiting = waiting[stays]
     return kept, is_open
 
 
-def _suppress(call: Call) -> Truth | list[Truth]:
+def _suppress(call: Call, *, drops_at_threshold: bool = False) -> list[Truth]:
     boxes, scores = call.x, call.wide(1)
     if call.get("center_point_box"):
         centres = boxes[..., :2]
@@ -128,7 +134,7 @@ def _suppress(call: Call) -> Truth | list[Truth]:
     rows = []
     any_is_open = False
     for batch, label in np.ndindex(scores.shape[:2]):
-        found = _kept_boxes(boxes[batch], scores[batch, label], call)
+        found = _kept_boxes(boxes[batch], scores[batch, label], call, drops_at_threshold)
         if found is None:
             return unspecified(call, _BOXES_ARE_OPEN)
         kept, is_open = found
@@ -136,7 +142,20 @@ def _suppress(call: Call) -> Truth | list[Truth]:
         rows += [(batch, label, box) for box in kept]
     # Of equal scores the first box wins, which is one right result. A comparison of models goes on with it.
     truth = Truth(np.array(rows, np.int64).reshape(-1, 3), dtypes.INT64)
-    return truth.undefined_where(any_is_open, _BOXES_ARE_OPEN)
+    return [truth.undefined_where(any_is_open, _BOXES_ARE_OPEN)]
+
+
+_OVERLAP_AT_THRESHOLD = Convention(
+    "overlap-at-threshold",
+    "the spec was changed with no new opset: as released, it did not say that a box at iou_threshold is kept",
+    keeps_ids=True,
+)
+
+
+def _suppress_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+    (truth,) = _suppress(call, drops_at_threshold=True)
+    if not np.any(truth.undefined):
+        yield _OVERLAP_AT_THRESHOLD, [truth]
 
 
 def _top_k_probes(context: ProbeContext) -> Iterator[Probe]:
@@ -227,6 +246,10 @@ OPERATORS = (
     Operator("Unique", _unique, EXACT, _unique_probes, spec=Spec(constraints=constraints.unique)),
     Operator("NonZero", _non_zero, EXACT, _non_zero_probes, spec=Spec(constraints=constraints.non_zero)),
     Operator(
-        "NonMaxSuppression", _suppress, EXACT, _suppress_probes, spec=Spec(constraints=constraints.suppress)
+        "NonMaxSuppression",
+        _suppress,
+        EXACT,
+        _suppress_probes,
+        spec=Spec(constraints=constraints.suppress, readings=_suppress_readings),
     ),
 )

@@ -48,11 +48,19 @@ def _complex(pairs: Array) -> Array:
 _ONESIDED_INVERSE = Convention(
     "onesided-inverse", "the spec forbade an inverse that is onesided, and was changed with no new opset"
 )
+_NO_BATCH_AXIS = Convention(
+    "no-batch-axis",
+    "the spec contradicts itself: before opset 20 its input has a batch axis, "
+    "and its range of axes needs none",
+    keeps_ids=True,
+)
 
 
-def _dft_readings(call: Call) -> Iterator[tuple[Convention, None]]:
+def _dft_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
     if call.get("inverse") and call.get("onesided"):
         yield _ONESIDED_INVERSE, None
+    if call.node.opset < 20 and call.x.ndim == 2:
+        yield _NO_BATCH_AXIS, []
 
 
 def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, ...]) -> Terms:

@@ -1,0 +1,50 @@
+"""Tells the quantized results that are only one step off."""
+
+import numpy as np
+
+from ovcheck import reference
+from ovcheck.ir.graph import Graph, Subject
+from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import wiring_of
+from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import absolute_error
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.ulp import ulp
+from ovcheck.operators.registry import operator
+
+_WIDEST_QUANTIZED = 2  # bytes; a wider integer is an exact sum of products, which nothing rounds
+
+
+def is_one_step_off(subject: Subject, output: str, got: Array, truth: Truth) -> Array:
+    """A mask of the elements that are quantized, and no more than a step beyond what is allowed."""
+    step = _step(subject, output, truth)
+    return np.asarray((step > 0) & (absolute_error(got, truth) <= step + truth.allowance()))
+
+
+def _step(subject: Subject, output: str, truth: Truth) -> Array | float:
+    """The distance between two values of the output, or 0 if the subject does not round it to steps."""
+    if not dtypes.is_float(truth.dtype):
+        return truth.step if truth.dtype.itemsize <= _WIDEST_QUANTIZED else 0.0
+    if not any(record.numerics.quantizes for record in reference.records(subject)):
+        return 0.0  # dequantizing alone rounds nothing
+    if dtypes.is_float8(truth.dtype):
+        return ulp(truth.value, truth.dtype)
+    if np.any(truth.step) or not isinstance(subject, Graph):
+        return truth.step
+    return _step_upstream(subject, output)
+
+
+def _step_upstream(graph: Graph, name: str) -> float:
+    """The least scale of the dequantizing node whose values others only pass on to that tensor, or 0."""
+    makers = wiring_of(graph).maker
+    node = makers.get(name)
+    while node and _passes_values_on(node):
+        node = makers.get(node.inputs[0])
+    if node and operator(node.op).numerics.dequantizes and node.inputs[1] in graph.weights:
+        return float(np.abs(graph.weights[node.inputs[1]].astype(np.float64)).min(initial=np.inf))
+    return 0.0
+
+
+def _passes_values_on(node: Node) -> bool:
+    traits = operator(node.op).in_graphs
+    return traits.keeps_values or traits.picks or traits.moves == "first"

@@ -1,0 +1,133 @@
+"""Whether a wrong result is right by another reading of the spec, or like that of its function body."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ovcheck import reference
+from ovcheck.engine.counts import FindingKey
+from ovcheck.engine.judge_block import JudgedBlock
+from ovcheck.ir.graph import Graph
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth
+from ovcheck.judge.verdict import FIRST_FAULT, absolute_error, judge
+from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.operator import Convention
+from ovcheck.plan.points import Block, single_block
+from ovcheck.reference.conventions import body_results, other_readings
+from ovcheck.results.kinds import FindingKind
+
+_NUDGES = 8  # tries of a function body, each of which costs a pass through onnx's evaluator
+_NUDGE_SHARE = 1 / 4096  # enough to change how a float32 sum rounds, and too little to change its size
+_SCALING_SHARE = 1 / 128  # enough to move a bfloat16
+_AS_FAR = 4  # errors within this factor count as alike: two ways to round never give the very same error
+_BODY_DIFFERS = "the spec contradicts itself, as its own function body gives such a result too"
+
+
+def excusing_convention(outcome: JudgedBlock, key: FindingKey, *, is_serious: bool) -> Convention | None:
+    """The convention by whose reading of the spec the result is right, if there is one."""
+    block = outcome.expected.block
+    is_stated = key.output in outcome.expected.experiment.expect
+    for convention, truths in other_readings(block.subject, block.stacks):
+        if truths is None:  # the call may be refused, but a plain one that is taken must be right
+            return convention if key.kind is FindingKind.ERROR or not is_serious else None
+        if is_stated:
+            continue
+        if not truths or (key.output in truths and _is_right_by(truths[key.output], outcome, key.output)):
+            return convention
+    return None
+
+
+def _is_right_by(other: Truth, outcome: JudgedBlock, output: str) -> bool:
+    """Whether the provider's output is right by the truth of another reading."""
+    block = outcome.expected.block
+    outputs = outcome.execution.outputs_at(0)
+    if outputs is None:
+        return False
+    got = outputs[block.output_names.index(output)][None]
+    if not other.fits(got):
+        return False
+    usual = outcome.expected.truths[output]
+    if len(block.subject.nodes) > 1 and usual.fits(got):
+        if np.array_equal(other.value, usual.value, equal_nan=dtypes.is_float(usual.dtype)):
+            return False
+        other = replace(usual, value=other.value, bounds=None)  # only the usual truth has the allowance
+    return _is_right(got, other)
+
+
+def like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> Convention | None:
+    """The convention for a result that the spec's function body gets wrong too, if it does.
+
+    If the cause is known, any wrong result of the body counts. If not, the body must be about as far off
+    as the provider.
+    """
+    block = outcome.expected.block
+    point = _as_lone_node(block)
+    truth = outcome.expected.truths[key.output]
+    if point is None or not dtypes.is_float(truth.dtype):
+        return None
+    convention = Convention("like-the-body", _BODY_DIFFERS, keeps_ids=point is not block)
+    if not cause:
+        provider_error = _largest_error(outcome.got[key.output], truth)
+        errors = _body_errors(point, key.output, _nudged, range(1))
+        return convention if any(error * _AS_FAR >= provider_error for error in errors) else None
+    # Whether one-pass variance shows depends on how the data rounds.
+    if any(_body_errors(point, key.output, _nudged, range(_NUDGES))):
+        return convention
+    if any(_body_errors(point, key.output, _scaled, range(1, _NUDGES))):
+        return convention._replace(keeps_ids=True)
+    return None
+
+
+def _as_lone_node(block: Block) -> Block | None:
+    """The point as a call of its only node, with any weights as inputs. None if it has several nodes."""
+    subject = block.subject
+    if len(subject.nodes) != 1 or not subject.nodes[0].inputs:
+        return None
+    if not isinstance(subject, Graph):
+        return block
+    (node,) = subject.nodes
+    names = filter(None, node.inputs)
+    tensors = {name: block.tensors[name] if name in block.stacks else subject.weights[name] for name in names}
+    return single_block(node, tensors, frozenset())
+
+
+def _body_errors(
+    point: Block, output: str, move: Callable[[Array, int], Array], steps: range
+) -> Iterator[float]:
+    """The largest error of the function body, each time that it is wrong on the first input, moved."""
+    node = point.subject
+    assert isinstance(node, Node)
+    data = point.tensors[node.inputs[0]]
+    for step in steps:
+        moved = single_block(node, point.tensors | {node.inputs[0]: move(data, step)}, frozenset())
+        body = body_results(node, moved.tensors).get(output)
+        if body is None:
+            return
+        truth = reference.truths(node, moved.stacks)[output]
+        if truth.fits(body[None]) and not _is_right(body[None], truth):
+            yield _largest_error(body[None], truth)
+
+
+def _nudged(data: Array, step: int) -> Array:
+    """The data moved a little. Neighbours move by different shares: a constant row may sum exactly."""
+    if not step:
+        return data
+    shares = np.arange(data.size).reshape(data.shape) % 3 * step * _NUDGE_SHARE
+    return round_to(dtypes.widen(data) * (1 + shares), data.dtype)
+
+
+def _scaled(data: Array, step: int) -> Array:
+    """The data scaled as a whole. In 16 bits, neighbours that differ at all have a large variance."""
+    return round_to(dtypes.widen(data) * (1 - step * _SCALING_SHARE), data.dtype)
+
+
+def _is_right(got: Array, truth: Truth) -> bool:
+    return bool(judge(got, truth).max(initial=0) < FIRST_FAULT)
+
+
+def _largest_error(got: Array, truth: Truth) -> float:
+    wrong = judge(got, truth) >= FIRST_FAULT
+    return float(np.nan_to_num(absolute_error(got, truth)[wrong], nan=np.inf, posinf=np.inf).max(initial=0))
