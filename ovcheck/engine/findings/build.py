@@ -14,6 +14,7 @@ from ovcheck.engine.findings.confirmation import NOT_RUN_AGAIN, Confirmation, co
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example
 from ovcheck.engine.findings.example_search import OF_EXTREME_INPUTS, ExampleSearch
 from ovcheck.engine.findings.example_values import against_other_provider, with_values
+from ovcheck.engine.findings.padded import default_session_declines
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.session_cause import SessionCause, SessionSwitches
@@ -22,6 +23,7 @@ from ovcheck.engine.findings.swept_ranges import SweptRanges, swept_ranges
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.engine.trial import Trial
+from ovcheck.ir.build import NO_PADDING
 from ovcheck.numerics import containers, dtypes
 from ovcheck.numerics.intervals import MOST_SPANS, merged
 from ovcheck.numerics.ulp import round_to
@@ -147,7 +149,12 @@ class FindingBuilder:
             return SessionKind.DEFAULT if switches.cured(isolated) else SessionKind.ANY
         if calls.default:
             return SessionKind.DEFAULT
-        if not self.default_session_lacks_it or confirmed.doubts or self.key.kind is FindingKind.DISAGREE:
+        if confirmed.doubts or self.key.kind is FindingKind.DISAGREE:
+            return SessionKind.ANY
+        if not self.has_default_session and confirmed.example.execution.attempt.padding != NO_PADDING:
+            if default_session_declines(self.trial, expected.block):
+                return SessionKind.ISOLATED
+        elif not self.default_session_lacks_it:
             return SessionKind.ANY
         return SessionKind.ISOLATED if switches.cured(default_calls(self.trial.target)) else SessionKind.ANY
 
@@ -208,6 +215,8 @@ class FindingBuilder:
             probe=self.key.probe,
             budget=self._budget_text(call, graded.grade),
             message=joined(self._message(example), *remarks, *self._reference_remarks(call)),
+            identities_before=example.execution.attempt.padding.leading,
+            identities_after=example.execution.attempt.padding.trailing,
             optimizer_pass=", ".join(session.passes),
             safe_optimizer=session.safe_level,
             session_options=dict(session.options),
