@@ -5,7 +5,7 @@ An operator's name is not enough: one operator has several faults, and a wrong l
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,12 @@ class FindingInCall:
     example: Example
     call: Counterexample
 
-    @property
+    @cached_property
     def nodes(self) -> Sequence[Node]:
         subject = self.call.subject
         return subject.nodes if isinstance(subject, Graph) else [subject]
 
-    @property
+    @cached_property
     def ops(self) -> list[str]:
         return [node.op for node in self.nodes]
 
@@ -78,8 +78,14 @@ class Signs:
             and self.cause == seen.cause
             and self.kind in (None, seen.finding.kind)
             and all(seen.attributes[-1].get(name) == value for name, value in self.attributes.items())
-            and bool(self.also(seen))
+            and self._passes_further_test(seen)
         )
+
+    def _passes_further_test(self, seen: FindingInCall) -> bool:
+        try:
+            return bool(self.also(seen))
+        except (LookupError, ValueError):  # the call lacks a tensor or an element that the case's call has
+            return False
 
 
 def _rounds_a_tie_down(seen: FindingInCall) -> bool:
@@ -174,6 +180,7 @@ SIGNS = {
     "known/qgemm-pair-saturation": Signs("com.microsoft.QGemm", kind=_VALUE, also=_has_large_products),
     "known/qlinearsoftmax-int8-wraps": Signs(
         "com.microsoft.QLinearSoftmax",
+        kind=_VALUE,
         also=lambda seen: (seen.wrong_element, seen.example.expected_value) == (-128, 127),
     ),
     "known/reducemax-nan": Signs("ReduceMax", cause="dropped-nan"),
