@@ -74,6 +74,7 @@ def finding_in_whole(
         safe_optimizer="off" if of_optimizer else "",
         severity=graded.severity,
         convention=graded.convention.why if graded.convention else "",
+        lowered_from=graded.lowered_from,
     )
     return finding, call
 

@@ -30,6 +30,7 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import EXACT, Convention
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, THREADS, FindingKind, SessionKind, Severity
 from ovcheck.results.remarks import Detail, Remark, joined
 from ovcheck.results.report import Finding, Span, stable_id
@@ -222,6 +223,8 @@ class FindingBuilder:
             session_options=dict(session.options),
             severity=graded.grade.severity,
             convention=convention.why if convention else "",
+            lowered_from=graded.grade.lowered_from,
+            error_words=self._error_words(example),
         )
         return finding, call
 
@@ -241,6 +244,12 @@ class FindingBuilder:
             if (mismatch.output, mismatch.kind) == (self.key.output, self.key.kind):
                 return mismatch.message
         return self.failures.message
+
+    def _error_words(self, example: JudgedBlock) -> str:
+        failure = example.execution.failure
+        if failure is None or self.key.kind is not FindingKind.ERROR:
+            return ""
+        return " ".join(error_words(failure.message))
 
     def _budget_text(self, call: Counterexample, graded: Grade) -> str:
         """The budget that a wrong element broke, with its source, as a report names it."""
