@@ -218,7 +218,7 @@ class _Hider:
 
     def _hidden_finding(self, real: Finding) -> Finding:
         """The finding with the example of its disguise, or with none if it has no disguise."""
-        hidden: Finding = self._hidden_fields(structs.replace(real, example=None))
+        hidden: Finding = self._hidden_fields(structs.replace(real, example=None, error_words=""))
         if real.id not in self._disguise.shown:
             needs = Remark(Detail.NEEDS_REAL_DATA) if real.id in self._calls else None
             return structs.replace(hidden, message=joined(hidden.message, needs))

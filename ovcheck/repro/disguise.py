@@ -37,6 +37,7 @@ from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain_attribute
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.pool import Pool
+from ovcheck.runtimes.whole_messages import point_of
 
 T = TypeVar("T")
 _KEYED_BY_TENSOR = ("inputs", "got", "expected", "shapes", "dtypes", "leading", "operands")  # of an Example
@@ -134,7 +135,7 @@ def _is_same_fault(real: FindingWithCall, made_up: FindingWithCall) -> bool:
         return False
     if wanted.cause and found.cause and wanted.cause != found.cause:
         return False
-    return are_alike(error_words(real.call.error), error_words(made_up.call.error))
+    return are_alike(error_words(point_of(real.call.error)), error_words(point_of(made_up.call.error)))
 
 
 def _renamed(real: FindingWithCall, names: NeutralNames) -> FindingWithCall:
