@@ -27,6 +27,7 @@ InputSet = PathLike | Mapping[str, Any]
 Case = PathLike | Mapping[str, Any]
 Model = Union[PathLike, "onnx.ModelProto"]  # onnx is imported late
 Share = float | str  # 0.05 or "5%"
+Shard = str | tuple[int, int]  # "2/4" or (2, 4)
 
 
 class BisectOptions(TypedDict, total=False):
@@ -73,10 +74,21 @@ def scan(
     dtypes: str | Iterable[str] | None = None,
     opsets: int | Iterable[int] | None = None,
     exhaustive: bool = False,
+    exclude: str | Iterable[str] | None = None,
+    shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Probes operators with no case; all of them by default."""
-    arguments = _arguments(Options, options, ops=ops, dtypes=dtypes, opsets=opsets, exhaustive=exhaustive)
+    arguments = _arguments(
+        Options,
+        options,
+        ops=ops,
+        dtypes=dtypes,
+        opsets=opsets,
+        exhaustive=exhaustive,
+        exclude=exclude,
+        shard=shard,
+    )
     request = requests.scan_request(arguments)
     return _check_on_runners(request.check, lambda checker: checker.scan(request))
 
@@ -88,11 +100,21 @@ def fuzz(
     graphs: int | None = None,
     seed: int = 0,
     min_coverage: Share | None = None,
+    exclude: str | Iterable[str] | None = None,
+    shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Tries small random graphs that have all of `ops`: so many, or for `time` seconds, by default 60."""
     arguments = _arguments(
-        Options, options, ops=ops, time=time, graphs=graphs, seed=seed, min_coverage=min_coverage
+        Options,
+        options,
+        ops=ops,
+        time=time,
+        graphs=graphs,
+        seed=seed,
+        min_coverage=min_coverage,
+        exclude=exclude,
+        shard=shard,
     )
     request = requests.fuzz_request(arguments)
     return _check_on_runners(request.check, lambda checker: checker.fuzz(request))
