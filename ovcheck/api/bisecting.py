@@ -1,7 +1,7 @@
 """Runs cases on one release after another, until each fault's first and last release are known."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from ovcheck.baseline.timelines import next_release, timelines
 from ovcheck.casefile.discover import Suite
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import InputError, MeasurementError
+from ovcheck.ir.graph import Graph
 from ovcheck.render.remarks import sentence
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.host import describe_host
@@ -48,6 +49,7 @@ class Bisection:
         self._announce = announce
         self._tried: dict[str, Report | Remark] = {}  # by version: its report, or why it has none
         self._calls: dict[str, Counterexample] = {}
+        self._models: Mapping[str, Sequence[Graph]] = {}
         self._ovcheck_failures: list[str] = []
         self._installs = 0
 
@@ -64,7 +66,7 @@ class Bisection:
         except Unreachable as error:  # every other release would fail alike
             errors.append(str(error))
         errors += dict.fromkeys(self._ovcheck_failures)
-        return CheckResult(self._report(errors, interrupted), self._calls, interrupted)
+        return CheckResult(self._report(errors, interrupted), self._calls, interrupted, models=self._models)
 
     def _announce_install(self, requirement: str) -> None:
         self._installs += 1
@@ -93,6 +95,7 @@ class Bisection:
         if not any(map(_ran, runs)):
             return _why_nothing_ran(report)
         self._calls.update(result.counterexamples)
+        self._models = result.models
         return report
 
     def _report(self, errors: list[str], interrupted: bool) -> Report:

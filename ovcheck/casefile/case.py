@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ovcheck.casefile.saved_fault import SavedFault
 from ovcheck.casefile.yaml_tree import YamlNode
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.graph import Graph
@@ -45,6 +46,7 @@ class Case:
     session_options: tuple[tuple[str, str], ...] = ()  # each a key and a value
     description: str = ""
     link: str = ""
+    fault: SavedFault | None = None  # that it was saved for, unless it has been edited since
     timed: bool = False  # its op or graph is then read later, once for each size
     larger: bool = False  # it is a timing case above its smallest size, whose reference may take long
     mistakes: tuple[InputError, ...] = ()  # found so far; planning raises them with those that it finds

@@ -1,7 +1,7 @@
 """Turns a file's documents into Cases. What only graphs need is imported late, for a quick start."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from onnx import defs
 from ovcheck import input_files
 from ovcheck.casefile import literals
 from ovcheck.casefile.case import SHORTHAND_KEY, SOURCES, Case, InputSpec
+from ovcheck.casefile.saved_fault import case_digest, read_saved_fault
 from ovcheck.casefile.yaml_tree import Document, YamlNode, read_documents
 from ovcheck.errors import InputError, Mistakes, SourceLocation, read_each
 from ovcheck.ir import schemas
@@ -27,6 +28,7 @@ _KEYS = (
     "name",
     "description",
     "link",
+    "fault",
     *_SUBJECTS,
     "opset",
     "dtype",
@@ -86,7 +88,8 @@ def _document_case(document: Document, default_name: str | None) -> Case:
         if document.root
         else Case(name="", place=SourceLocation(""), fields={})
     )
-    return replace(case, mistakes=(*document.mistakes, *case.mistakes), warnings=tuple(document.warnings))
+    mistakes = (*document.mistakes, *case.mistakes)
+    return replace(case, mistakes=mistakes, warnings=(*document.warnings, *case.warnings))
 
 
 def parse_case(document: YamlNode, default_name: str | None) -> Case:
@@ -149,6 +152,9 @@ def _with_shared_keys(case: Case, default_name: str | None, reading: _Reading) -
     if "link" in fields:
         with reading:
             case = replace(case, link=fields["link"].text().strip())
+    if "fault" in fields:
+        with reading:
+            case = _with_fault(case)
     if "tolerance" in fields:
         with reading:
             case = replace(case, tolerance=_read_tolerance(fields["tolerance"]))
@@ -163,6 +169,24 @@ def _with_shared_keys(case: Case, default_name: str | None, reading: _Reading) -
     for spec in case.inputs.values():
         reading.add(*spec.mistakes)
     return case
+
+
+def _with_fault(case: Case) -> Case:
+    """The case with the fault that it was saved for, or with a warning if it has been edited since."""
+
+    def read_file(name: str) -> bytes:
+        path = case.folder / name
+        with suppress(OSError, ValueError):  # the key that names the file reports that
+            if path.is_file():
+                return path.read_bytes()
+        return b""
+
+    item = case.fields["fault"]
+    fault, digest = read_saved_fault(item)
+    if digest == case_digest(case.fields, read_file):
+        return replace(case, fault=fault)
+    edited = f"the case was edited after it was saved, so it is not taken for fault {fault.id}."
+    return replace(case, warnings=(str(item.error(f"{edited} Remove this key.")),))
 
 
 def _with_subject(case: Case, reading: _Reading) -> Case:

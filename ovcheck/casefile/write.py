@@ -12,6 +12,8 @@ import onnx
 import yaml
 
 from ovcheck.casefile.container_literals import written_item
+from ovcheck.casefile.saved_fault import SavedFault, case_digest
+from ovcheck.casefile.yaml_tree import parse_documents
 from ovcheck.ir.build import build_model
 from ovcheck.ir.graph import Graph, set_structure
 from ovcheck.ir.node import Node
@@ -64,7 +66,12 @@ def to_yaml(data: Mapping[str, Any]) -> str:
 
 
 def case_files(
-    stem: str, description: str, dtype: str, call: Counterexample, text: str = ""
+    stem: str,
+    description: str,
+    dtype: str,
+    call: Counterexample,
+    text: str = "",
+    fault: SavedFault | None = None,
 ) -> dict[str, bytes]:
     """STEM.yaml and the files that it names, by file name. With a graph's ONNX `text`, no .onnx is made."""
     files: dict[str, bytes] = {}
@@ -111,7 +118,16 @@ def case_files(
     if call.stated:
         case["expect"] = {name: _stated(truth) for name, truth in call.truths.items()}
     filled = {key: value for key, value in case.items() if value}
-    return {f"{stem}.yaml": to_yaml(filled).encode(), **files}
+    written = to_yaml(filled)
+    if fault:
+        written += to_yaml({"fault": fault.keys(_digest(written, files))})
+    return {f"{stem}.yaml": written.encode(), **files}
+
+
+def _digest(text: str, files: Mapping[str, bytes]) -> str:
+    """The digest of the case, as it will be read."""
+    root = parse_documents(text, "")[0].root
+    return case_digest(root.mapping() if root else {}, lambda name: files.get(name, b""))
 
 
 def model_file(graph: Graph) -> onnx.ModelProto:

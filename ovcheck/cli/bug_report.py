@@ -22,7 +22,7 @@ def deliver_with_fault(
     try:
         find_fault(result.report, wanted)
         if formats["markdown"] != STANDARD_OUTPUT:
-            text = destinations.render("markdown", result.report, result.counterexamples, wanted)
+            text = destinations.render("markdown", result, wanted)
             files.write_whole(Path(formats["markdown"]), text)
     except (InputError, MeasurementError) as error:
         failure = error

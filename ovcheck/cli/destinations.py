@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,40 +13,20 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ovcheck import files
+from ovcheck.api.publishing import PUBLISHED_FORMATS, Calls, Publisher
+from ovcheck.api.storing import stored_report, without_calls
 from ovcheck.cli.options import STANDARD_OUTPUT, OutputOptions
 from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.input_files import InputFiles
 from ovcheck.render import render
-from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.report import Changes, Report
+from ovcheck.results.report import Changes, Finding, Report, Run
 
 if TYPE_CHECKING:
+    from ovcheck.api.finding_files import FindingFiles
     from ovcheck.baseline.accepted_file import Entry
-    from ovcheck.cli.finding_files import FindingFiles
-    from ovcheck.repro.disguise import Disguise
+    from ovcheck.engine.scheduler import CheckResult
 
-Calls = Mapping[str, Counterexample]  # by finding id
-
-_PUBLISHED = {"markdown", "html"}  # JSON and JUnit are for the owner's own tools
 _MOST_ERRORS = 10  # a full disk fails every repro
-
-
-class _Publisher:
-    """Hides a user's models in a report, once for all the formats and files that are made from it."""
-
-    def __init__(self, disguise: Disguise) -> None:
-        self.disguise = disguise
-        self._last_report: Report | None = None
-        self._last_result: tuple[Report, Calls] | None = None
-
-    def public(self, report: Report, calls: Calls) -> tuple[Report, Calls]:
-        """The report and its calls as they may be published."""
-        from ovcheck.render.public import published
-
-        if self._last_result is None or report is not self._last_report:
-            self._last_result = published(report, calls, self.disguise)
-            self._last_report = report
-        return self._last_result
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +41,7 @@ class Destinations:
     inputs: InputFiles
     accepted: list[Entry] | None
     accepted_to_write: Path | None
-    publisher: _Publisher | None = None  # for a check of the user's own models
-
-    def with_disguise(self, disguise: Disguise) -> Destinations:
-        return dataclasses.replace(self, publisher=_Publisher(disguise))
+    publisher: Publisher | None = None  # for a check of the user's own models
 
     @property
     def printed_format(self) -> str | None:
@@ -93,40 +70,53 @@ class Destinations:
     @property
     def publishes(self) -> bool:
         """Whether something is written that is meant for others."""
-        return self.saves_findings or not _PUBLISHED.isdisjoint(self.formats)
+        return self.saves_findings or not PUBLISHED_FORMATS.isdisjoint(self.formats)
 
     @cached_property
     def _finding_files(self) -> FindingFiles:
-        from ovcheck.cli.finding_files import FindingFiles
+        from ovcheck.api.finding_files import FindingFiles
 
         return FindingFiles(self.repro, self.cases, self.inputs)
 
-    def render(self, name: str, report: Report, calls: Calls, fault: str | None = None) -> str:
+    def render(self, name: str, result: CheckResult, fault: str | None = None) -> str:
         """The report in the named format, with a model's names and values hidden if it is for others."""
-        if self.publisher and name in _PUBLISHED:
-            # With real data the page is the owner's, who needs the names.
-            is_owners_page = name == "html" and self.publisher.disguise.real_data
-            if not is_owners_page:
-                report, calls = self.publisher.public(report, calls)
+        report, calls = result.report, result.counterexamples
+        if name == "json":
+            report = stored_report(result, self.publisher)
+        elif self.publisher:
+            report, calls = self.publisher.for_format(name, report, calls)
         return render(name, report, calls, fault)
 
-    def write(self, report: Report, calls: Calls) -> list[str]:
+    def write(self, result: CheckResult) -> list[Exception]:
         """Writes the files, and returns what went wrong: after a failure, the rest are still written."""
-        errors = list(self.publisher.disguise.errors) if self.publisher else []
+        errors: list[Exception] = []
+        if self.publisher:
+            errors += map(MeasurementError, self.publisher.errors)
         for name, path in self.formats.items():
             if path != STANDARD_OUTPUT:
                 with _collecting(errors, path):
-                    files.write_whole(Path(path), self.render(name, report, calls))
-        return [*errors, *self.save_findings(report, calls)][:_MOST_ERRORS]
+                    files.write_whole(Path(path), self.render(name, result))
+        if self.saves_findings:
+            report, calls = result.report, result.counterexamples
+            if self.publisher:
+                report, calls = self.publisher.public(report, calls)
+            errors += self._save(report, report.findings(), calls)
+        return errors[:_MOST_ERRORS]
 
-    def save_findings(self, report: Report, calls: Calls) -> list[str]:
+    def save_early(self, report: Report, calls: Calls) -> None:
+        """Saves findings as they are made, in case the run is killed.
+
+        Their faults are not known yet, so all are written again at the end, and any failure is told then.
+        One finding of those that look alike is enough until then.
+        """
+        from ovcheck.triage.alike import alike_groups
+
+        self._save(report, [group.members[0] for group in alike_groups(report)], calls)
+
+    def _save(self, report: Report, members: Iterable[tuple[Run, Finding]], calls: Calls) -> list[Exception]:
         """Writes each finding's case and repro folder, and returns what went wrong."""
-        if not self.saves_findings:
-            return []
-        errors: list[str] = []
-        if self.publisher:
-            report, calls = self.publisher.public(report, calls)
-        for run, finding in report.findings():
+        errors: list[Exception] = []
+        for run, finding in members:
             if finding.id in calls:
                 with _collecting(errors, f"the files of finding {finding.id}"):
                     self._finding_files.save(report, run, finding, calls[finding.id])
@@ -161,9 +151,8 @@ class Destinations:
         if path := self.accepted_to_write:
             done.append(_update_accepted_list(path, report))
         if path := self.baseline_to_write:
-            files.write_whole(
-                path, render("json", replace(report, changes=None, accepted=None), counterexamples={})
-            )
+            baseline = without_calls(replace(report, changes=None, accepted=None))
+            files.write_whole(path, render("json", baseline, counterexamples={}))
             done.append(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")
         return done
 
@@ -181,14 +170,14 @@ def _update_accepted_list(path: Path, report: Report) -> str:
 
 
 @contextlib.contextmanager
-def _collecting(errors: list[str], what: str) -> Iterator[None]:
+def _collecting(errors: list[Exception], what: str) -> Iterator[None]:
     """Adds a failure to write `what` to the errors, and goes on after the block."""
     try:
         yield
-    except MeasurementError as error:
-        errors.append(str(error))
+    except (InputError, MeasurementError) as error:
+        errors.append(error)
     except Exception as error:
-        errors.append(own_failure(f" to write {what}", error))
+        errors.append(MeasurementError(own_failure(f" to write {what}", error)))
 
 
 def check_report_path(name: str, path: str, inputs: InputFiles) -> None:

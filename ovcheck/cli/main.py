@@ -18,7 +18,20 @@ from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.runtimes.exhaustion import NO_DESCRIPTORS, lacks_descriptors
 
 # Each is the `command` of the module with its name, loaded only when it is used.
-_COMMANDS = ("run", "scan", "fuzz", "model", "compare", "bisect", "diff", "new", "ops", "envs", "doctor")
+_COMMANDS = (
+    "run",
+    "scan",
+    "fuzz",
+    "model",
+    "compare",
+    "report",
+    "bisect",
+    "diff",
+    "new",
+    "ops",
+    "envs",
+    "doctor",
+)
 # Start-up makes many objects and frees none, so Python's frequent collections only cost time.
 _ALLOCATIONS_PER_COLLECTION = 200_000
 

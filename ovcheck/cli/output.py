@@ -17,7 +17,7 @@ from ovcheck.cli.exit_codes import ExitCode, complain, warnings_as_notes
 from ovcheck.cli.options import OutputOptions
 from ovcheck.cli.progress import progress_bar
 from ovcheck.cli.standard_output import tolerating_closed_pipe
-from ovcheck.errors import MeasurementError
+from ovcheck.errors import InputError, MeasurementError
 from ovcheck.text import some_of
 
 if TYPE_CHECKING:
@@ -46,18 +46,31 @@ def run_check(
             envs_named=bool(request.envs),
             progress_bar=partial(progress_bar, quiet=output.quiet),
             inputs_read=destinations.prepare,
-            # What cannot be written early is tried again, and told, at the end.
-            found=destinations.save_findings if destinations.saves_findings else None,
+            found=destinations.save_early if destinations.saves_findings else None,
         )
         result = work(checker)
         if result is None:
             return ExitCode.BAD_INPUT
-        if result.models and destinations.publishes:
+        if result.models and (destinations.publishes or _stores_disguise(output, result)):
+            from ovcheck.api.publishing import Publisher
             from ovcheck.repro.disguise import disguised
 
             disguise = disguised(result, pool, request.settings, real_data=output.real_data)
-            destinations = destinations.with_disguise(disguise)
-            result = _after_disguise(result, disguise)
+            destinations = replace(destinations, publisher=Publisher(disguise))
+            result = _after_disguise(result, disguise, tells=destinations.publishes)
+    return deliver_check(output, destinations, result)
+
+
+def _stores_disguise(output: OutputOptions, result: CheckResult) -> bool:
+    """Whether to make up values for the JSON report alone, so that a bug report can be made from it later."""
+    from ovcheck.results.remarks import Reason
+
+    is_late = any(run.reason and run.reason.code is Reason.OUT_OF_TIME for run in result.report.runs)
+    return "json" in output.formats and not output.real_data and not is_late
+
+
+def deliver_check(output: OutputOptions, destinations: Destinations, result: CheckResult) -> ExitCode:
+    """Like `deliver`, but with `--fault` the Markdown is that fault's bug report."""
     if output.fault:
         from ovcheck.cli.bug_report import deliver_with_fault
 
@@ -74,15 +87,15 @@ def record_provider_files(request: CheckRequest) -> None:
     input_files.record(*(Path(value) for _, _, value in request.provider_options))
 
 
-def _after_disguise(result: CheckResult, disguise: Disguise) -> CheckResult:
-    """Marks the result if Ctrl-C ended the disguise. Else tells which findings have no call to publish."""
+def _after_disguise(result: CheckResult, disguise: Disguise, *, tells: bool) -> CheckResult:
+    """Marks the result if Ctrl-C ended the disguise. With `tells`, names the findings that have no call."""
     from msgspec import structs
 
     if disguise.interrupted:
         return replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
     private = [finding.id for _, finding in disguise.private_findings(result.report)]
     unshown = [id_ for id_ in private if id_ in result.counterexamples and id_ not in disguise.shown]
-    if unshown:
+    if unshown and tells:
         complain(
             f"found no made-up values that show the finding {some_of(unshown)}, so it has no example, "
             "script or case in what is written. --real-data writes the model's real weights and inputs.",
@@ -106,13 +119,13 @@ def deliver(output: OutputOptions, destinations: Destinations, result: CheckResu
         result = replace(result, report=with_reasons(result.report, reasons))
     report = result.report
     # Files come first: a pager may hold standard output for as long as it likes.
-    failures = destinations.write(report, result.counterexamples)
+    failures = destinations.write(result)
     try:
         with tolerating_closed_pipe():
             _print(output, destinations, result)
-    except MeasurementError as error:
-        failures.append(str(error))
-    for message in [*report.errors, *failures]:
+    except (InputError, MeasurementError) as error:
+        failures.append(error)
+    for message in [*report.errors, *dict.fromkeys(map(str, failures))]:
         complain(message)
     if result.interrupted:
         complain("interrupted.")
@@ -123,7 +136,9 @@ def deliver(output: OutputOptions, destinations: Destinations, result: CheckResu
         complain(f"the {name} {path} is left as it was, because this run did not finish cleanly.")
     if result.interrupted:
         return ExitCode.INTERRUPTED
-    return ExitCode.BAD_INPUT if result.input_errors else ExitCode.NOT_MEASURED
+    if result.input_errors or any(isinstance(failure, InputError) for failure in failures):
+        return ExitCode.BAD_INPUT
+    return ExitCode.NOT_MEASURED
 
 
 def _update_stored_files(output: OutputOptions, destinations: Destinations, report: Report) -> None:
@@ -145,7 +160,7 @@ def _print(output: OutputOptions, destinations: Destinations, result: CheckResul
     from ovcheck.results.evidence import is_pass
 
     if name := destinations.printed_format:
-        text = destinations.render(name, result.report, result.counterexamples, output.fault)
+        text = destinations.render(name, result, output.fault)
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
         return
     report = with_own_versions(result.report)

@@ -49,7 +49,7 @@ _OTHER = "Other / Unknown"
 
 
 def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
-    """The one fault whose id, or else one of whose findings' ids, starts with `wanted`.
+    """The one fault whose id starts with `wanted`, or else one of its other ids or its findings' ids.
 
     Also gives the id of the finding to show.
     """
@@ -62,6 +62,8 @@ def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
     start = wanted.strip().lower()
     found = [(fault, fault.findings[0]) for fault in faults if fault.id.startswith(start)]
     if not found:
+        found = [(fault, fault.findings[0]) for fault in faults if _has_other_id(fault, start)]
+    if not found:
         found = [(fault, id_) for fault in faults for id_ in fault.findings if id_.startswith(start)]
     fitting = list({fault.id: fault for fault, _ in found}.values())
     if len(fitting) == 1:
@@ -69,6 +71,10 @@ def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
     problem = "fits several faults. Give more of the id" if fitting else "is not in this run. Its faults are"
     lines = (f"  {item.id}  {item.target}: {' '.join(item.title.split())}" for item in fitting or faults)
     raise InputError("\n".join([f"--fault {wanted} {problem}:", *lines]))
+
+
+def _has_other_id(fault: Fault, start: str) -> bool:
+    return any(id_.startswith(start) for id_ in fault.other_ids)
 
 
 def vendor_of(run: Run, finding: Finding) -> Vendor | None:

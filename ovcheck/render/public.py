@@ -13,7 +13,8 @@ from ovcheck.repro.disguise import Disguise
 from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.remarks import Detail, Note, Reason, Remark, Text, joined
-from ovcheck.results.report import GRAPH, Change, Changes, FaultChange, Finding, Report, Run
+from ovcheck.results.report import Change, Changes, FaultChange, Finding, Report, Run
+from ovcheck.results.stored_remarks import StoredRemark
 
 _MODEL = "model"
 _NO_PASS = "The later report is no pass, whatever changed. The terminal shows why."
@@ -32,6 +33,14 @@ _OURS = (
     "finding",
     "optimizer_pass",
     "session_options",
+    "fault",
+    "blamed",
+    "root",
+    "link",
+    "backtrace",
+    "crash_place",
+    "still_accepted",
+    "unlisted",
 )
 # These notes quote a model's values.
 _WITH_VALUES = (Note.AGREES, Note.NODES_AGREE, Note.BREAKS_SPEC)
@@ -78,13 +87,13 @@ def published_changes(old: Report, new: Report, changes: Changes, warning: str) 
     The model is not at hand, and a stored report holds only sentences, which are left out, not disguised.
     """
     runs = [*old.runs, *new.runs]
-    private = {run.case for run in runs if _may_be_a_model(run, new.command)}
+    private = {run.case for run in runs if run.may_be_a_model(new.command)}
     if not private:
         return changes, warning
     titles = _bare_titles(old, private) | _bare_titles(new, private)
     changes = structs.replace(
         changes,
-        items=[_bare_change(item) if item.case in private else item for item in changes.items],
+        items=[bare_change(item) if item.case in private else item for item in changes.items],
         faults=[structs.replace(item, title=titles.get(item.id, "a fault")) for item in changes.faults],
     )
     if warning:
@@ -93,26 +102,16 @@ def published_changes(old: Report, new: Report, changes: Changes, warning: str) 
         return changes, warning
     disguise = Disguise([runs[0].case], real_data=False)
     for run in runs:
-        _learn_names(run, disguise.names)
+        learn_names(run, disguise.names)
     public, _ = published(structs.replace(new, changes=changes), {}, disguise)
     return public.changes or changes, warning
 
 
-def _may_be_a_model(run: Run, command: str) -> bool:
-    """Whether the run may be of a user's model file.
-
-    Any graph or alternative may be, because a report does not say whether it came from a file.
-    """
-    if command in ("scan", "fuzz"):
-        return False
-    return command != "run" or run.op == GRAPH or bool(run.alternative)
-
-
-def _bare(finding: Finding) -> Finding:
-    """The finding without its example, its message, its swept values and its output's name."""
+def bare_finding(finding: Finding) -> Finding:
+    """The finding without its example, its call, its message, its swept values and its output's name."""
     output = "y" if finding.output else ""
     return structs.replace(
-        finding, example=None, message=None, first=None, last=None, ranges=[], output=output
+        finding, example=None, call="", message=None, first=None, last=None, ranges=[], output=output
     )
 
 
@@ -121,17 +120,19 @@ def _bare_titles(report: Report, private: Container[str]) -> dict[str, str]:
     runs = []
     for run in report.runs:
         if run.case in private:
-            run = structs.replace(run, findings=[_bare(finding) for finding in run.findings])
+            run = structs.replace(run, findings=[bare_finding(finding) for finding in run.findings])
         runs.append(run)
     return {fault.id: fault.title for fault in with_titles(structs.replace(report, runs=runs)).faults or ()}
 
 
-def _bare_change(change: Change) -> Change:
+def bare_change(change: Change) -> Change:
     """The change with bare findings, and without the reason for which a run was not judged."""
+    if isinstance(change.text, StoredRemark) or change.text.code is Text.QUOTED:  # it is only a sentence
+        return structs.replace(change, text=Remark(Reason.NOT_PUBLISHED))
     details: list[object] = []
     for detail in change.text.details:
         if isinstance(detail, Finding):
-            details.append(_bare(detail))
+            details.append(bare_finding(detail))
         elif isinstance(detail, Remark):
             details.append(Remark(Reason.NOT_PUBLISHED))
         else:
@@ -139,7 +140,7 @@ def _bare_change(change: Change) -> Change:
     return structs.replace(change, text=Remark(change.text.code, *details))
 
 
-def _learn_names(run: Run, names: NeutralNames) -> None:
+def learn_names(run: Run, names: NeutralNames) -> None:
     """Gives a neutral name to each name in a stored run, because the model itself is not at hand."""
     parts = run.case.split("/", 2)  # FILE, FILE/OPERATOR or FILE/OPERATOR/NODE
     names.add(parts[0], _MODEL)
@@ -198,6 +199,9 @@ class _Hider:
                 return self._hidden_finding(value)
             case FaultChange():  # its findings are ids, whose digits are none of the model's
                 return structs.replace(self._hidden_fields(value), findings=value.findings)
+            case StoredRemark():
+                named = {name: self.hide(detail) for name, detail in value.named.items()}
+                return StoredRemark(value.code, self.hide(value.text), *self.hide(value.details), **named)
             case Remark():
                 remark = _without_values(value)
                 named = {name: self.hide(detail) for name, detail in remark.named.items()}

@@ -7,12 +7,11 @@ shows any damage. Fields are only ever added, with defaults, as in the report.
 import base64
 import zlib
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from ovcheck.ir.external_data import external_tensors
 from ovcheck.ir.graph import Graph, Subject
@@ -50,6 +49,7 @@ _PLAIN = (
     "repeats",
     "convention_code",
 )
+Proto = TypeVar("Proto", onnx.ModelProto, onnx.NodeProto)
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -157,7 +157,7 @@ def call_from_text(finding: Finding) -> Counterexample:
     try:
         stored = _DECODER.decode(_unpacked(finding.call))
         call = _call_of(stored)
-    except (msgspec.DecodeError, DecodeError, TypeError, RecursionError) as error:
+    except (msgspec.DecodeError, TypeError, RecursionError) as error:
         raise ValueError(str(error)) from error
     if stored.finding != finding.id:
         raise ValueError("it is the call of another finding")
@@ -198,7 +198,7 @@ def _values_of(stored: Mapping[str, StoredValue]) -> dict[str, Array]:
 def _subject_of(stored: _StoredNode | _StoredGraph) -> Subject:
     if isinstance(stored, _StoredGraph):
         return _graph_of(stored)
-    proto = onnx.NodeProto.FromString(stored.proto)
+    proto = _parsed(onnx.NodeProto(), stored.proto)
     _refuse_files(onnx.ModelProto(graph=onnx.GraphProto(node=[proto])))
     return Node(proto, stored.opsets)
 
@@ -209,9 +209,17 @@ def _graph_of(stored: _StoredGraph) -> Graph:
 
 
 def _model_of(data: bytes) -> onnx.ModelProto:
-    model: onnx.ModelProto = onnx.ModelProto.FromString(data)
+    model = _parsed(onnx.ModelProto(), data)
     _refuse_files(model)
     return model
+
+
+def _parsed(empty: Proto, data: bytes) -> Proto:
+    try:
+        empty.ParseFromString(data)
+    except Exception as error:  # protobuf's own, which onnx does not export
+        raise ValueError("its model is no ONNX") from error
+    return empty
 
 
 def _refuse_files(model: onnx.ModelProto) -> None:

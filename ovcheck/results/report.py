@@ -362,6 +362,15 @@ class Run(Record, frozen=True):
     def judged(self) -> bool:
         return self.status in (Status.OK, Status.DIVERGED)
 
+    def may_be_a_model(self, command: str) -> bool:
+        """Whether this run of that command may be of a user's model file.
+
+        Any graph or alternative of a case may be, unless its stored report says that it is not.
+        """
+        if self.public or command in ("scan", "fuzz"):
+            return False
+        return command in ("model", "compare") or self.op == GRAPH or bool(self.alternative)
+
 
 def any_judged(runs: Iterable[Run]) -> bool:
     return any(run.judged for run in runs)

@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ Contents = dict[Path, bytes]  # the case comes first
 class _Saved(NamedTuple):
     finding: Finding
     call: Counterexample
-    cases: list[Path]  # the case files that were written for it
+    fault_id: str
 
 
 @dataclass
@@ -38,37 +39,51 @@ class FindingFiles:
 
     def save(self, report: Report, run: Run, finding: Finding, call: Counterexample) -> None:
         """Writes the finding's files, and removes those of an earlier form. Raises MeasurementError."""
+        fault_id = report.fault_id(finding)
         earlier = self._saved.get(finding.id)
-        if earlier and earlier.finding == finding and earlier.call is call:
+        if earlier and (earlier.finding, earlier.fault_id) == (finding, fault_id) and earlier.call is call:
             return
+        older = self._case_files.get(finding.id, [])
+        name = files.file_name(
+            *filter(None, [fault_id]), run.case, run.provider, run.dtype, finding.kind, finding.id
+        )
         written = []
         if folder := self.cases:
             case = self._under_free_name(
-                run, finding, lambda stem: _under(folder, finding_case(stem, run, finding, call))
+                name, lambda stem: _under(folder, finding_case(stem, run, finding, call, fault_id))
             )
             written.append(_write(case, durable=True))
         if parent := self.repro:
             repro = self._under_free_name(
-                run,
-                finding,
+                name,
                 lambda stem: _under(parent / stem, repro_files(stem, report, run, finding, call)),
             )
             written.append(_write(repro, durable=False))
-        self._saved[finding.id] = _Saved(finding, call, written)
-        if earlier:  # a fuzz run has found a plainer graph since
-            for path in set(earlier.cases).difference(written):
+        self._saved[finding.id] = _Saved(finding, call, fault_id)
+        self._case_files[finding.id] = written
+        # The name has changed if the fault's id has, or if a fuzz run has found a plainer graph.
+        for path in set(older).difference(written):
+            if not self.inputs.find(path):
                 _remove(path, with_folder=path.parent != self.cases)
 
-    def _under_free_name(
-        self, run: Run, finding: Finding, contents_of: Callable[[str], Contents]
-    ) -> Contents:
+    @cached_property
+    def _case_files(self) -> dict[str, list[Path]]:
+        """The case files in the two folders, by the finding's id with which each one's name ends."""
+        paths = list(self.cases.glob("*.yaml")) if self.cases else []
+        if self.repro:
+            paths += [folder / f"{folder.name}.yaml" for folder in self.repro.glob("*")]
+        by_id: dict[str, list[Path]] = {}
+        for path in paths:
+            by_id.setdefault(path.stem.rpartition("-")[2], []).append(path)
+        return by_id
+
+    def _under_free_name(self, name: str, contents_of: Callable[[str], Contents]) -> Contents:
         """The files under the first name at which they replace no input and no edited file."""
-        stem = files.file_name(run.case, run.provider, run.dtype, finding.kind, finding.id)
-        contents = contents_of(stem)
+        contents = contents_of(name)
         number = 1
         while not self._may_write(contents):
             number += 1
-            contents = contents_of(f"{stem}-{number}")
+            contents = contents_of(f"{name}-{number}")
         return contents
 
     def _may_write(self, contents: Contents) -> bool:
@@ -111,7 +126,7 @@ def _remove(case: Path, *, with_folder: bool) -> None:
     with contextlib.suppress(OSError):
         ours = _stamped_digests(case)
         paths = list(case.parent.glob("*" if with_folder else f"{case.stem}[-.]*"))
-        if all(_digest(path.read_bytes()) in ours for path in paths):
+        if ours and all(_digest(path.read_bytes()) in ours for path in paths):
             for path in paths:
                 path.unlink()
             if with_folder:
