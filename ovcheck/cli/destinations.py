@@ -96,12 +96,15 @@ class Destinations:
             if path != STANDARD_OUTPUT:
                 with _collecting(errors, path):
                     files.write_whole(Path(path), self.render(name, result))
-        if self.saves_findings:
-            report, calls = result.report, result.counterexamples
-            if self.publisher:
-                report, calls = self.publisher.public(report, calls)
-            errors += self._save(report, report.findings(), calls)
-        return errors[:_MOST_ERRORS]
+        return [*errors, *self.save_findings(result.report, result.counterexamples)][:_MOST_ERRORS]
+
+    def save_findings(self, report: Report, calls: Calls) -> list[Exception]:
+        """Writes each finding's case and repro folder, and returns what went wrong."""
+        if not self.saves_findings:
+            return []
+        if self.publisher:
+            report, calls = self.publisher.public(report, calls)
+        return self._save(report, report.findings(), calls)
 
     def save_early(self, report: Report, calls: Calls) -> None:
         """Saves findings as they are made, in case the run is killed.
@@ -114,7 +117,6 @@ class Destinations:
         self._save(report, [group.members[0] for group in alike_groups(report)], calls)
 
     def _save(self, report: Report, members: Iterable[tuple[Run, Finding]], calls: Calls) -> list[Exception]:
-        """Writes each finding's case and repro folder, and returns what went wrong."""
         errors: list[Exception] = []
         for run, finding in members:
             if finding.id in calls:

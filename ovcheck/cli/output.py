@@ -14,6 +14,7 @@ from ovcheck import input_files
 from ovcheck.api.checker import Checker, start_runners
 from ovcheck.api.requests import CheckRequest
 from ovcheck.cli.exit_codes import ExitCode, complain, warnings_as_notes
+from ovcheck.cli.invocation import invocation
 from ovcheck.cli.options import OutputOptions
 from ovcheck.cli.progress import progress_bar
 from ovcheck.cli.standard_output import tolerating_closed_pipe
@@ -112,12 +113,14 @@ def _announce_install(requirements: str) -> None:
 def deliver(output: OutputOptions, destinations: Destinations, result: CheckResult) -> ExitCode:
     """Writes and prints the report, updates the baseline and the accepted list, and gives the exit code."""
     from ovcheck.render.evidence import no_pass_reasons, with_reasons
+    from ovcheck.render.next_steps import with_next_steps
     from ovcheck.results.evidence import is_pass
 
     once_updated = destinations.once_updated(result.report)
     if reasons := no_pass_reasons(once_updated):
         result = replace(result, report=with_reasons(result.report, reasons))
-    report = result.report
+    report = with_next_steps(result.report, invocation(output))
+    result = replace(result, report=report)
     # Files come first: a pager may hold standard output for as long as it likes.
     failures = destinations.write(result)
     try:

@@ -67,6 +67,7 @@ def _warn_of_missing_calls(output: options.OutputOptions, result: CheckResult) -
     """Says which scripts and cases were asked for and could not be written, and how to get them."""
     from ovcheck.api.storing import StoredCalls
     from ovcheck.render.rerun import missing_call_warnings
+    from ovcheck.results.parts import parts_of
 
     report, calls = result.report, result.counterexamples
     assert isinstance(calls, StoredCalls)
@@ -83,5 +84,8 @@ def _warn_of_missing_calls(output: options.OutputOptions, result: CheckResult) -
         except InputError:  # which has been told
             return
         wanted = [report.members(fault)[fault.findings.index(shown_id)]]
-    for warning in missing_call_warnings(report, wanted, calls.file_of, words):
-        complain(warning, "warning")
+    ids = {finding.id for _, finding in wanted}
+    for part in parts_of(report):
+        members = [(run, finding) for run, finding in part.findings() if finding.id in ids]
+        for warning in missing_call_warnings(part, members, calls.file_of, words):
+            complain(warning, "warning")

@@ -11,14 +11,24 @@ from ovcheck.errors import InputError
 from ovcheck.ir.graph import Graph, all_nodes
 from ovcheck.ir.node import Node
 from ovcheck.render import markdown_escape as md
+from ovcheck.render.backtrace import backtrace_lines
 from ovcheck.render.case import extra_sections, web_link
 from ovcheck.render.fault import MEANINGS, with_faults
 from ovcheck.render.finding import FindingText
-from ovcheck.render.latest import in_latest
+from ovcheck.render.latest import in_latest, newest
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import options_text, variants_text, versions_text
 from ovcheck.results.counterexample import Counterexample
-from ovcheck.results.kinds import DEFAULT_ENV, ONNXRUNTIME_CAUSES, FindingKind, Severity
+from ovcheck.results.kinds import (
+    DEFAULT_ENV,
+    LATEST_ENV,
+    ONNXRUNTIME_CAUSES,
+    FindingKind,
+    Presence,
+    Severity,
+    target_label,
+)
+from ovcheck.results.parts import host_of, part_of
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, CaseInfo, Fault, Finding, Report, Run
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
@@ -30,6 +40,7 @@ _SCRIPT_ROOM = 40_000  # of GitHub's 65,536 characters
 # These keep the rest of the issue short, so that the script is not far down.
 _MOST_LINKS = 6
 _MOST_OPERATORS = 70  # named as affected, which about fills the longest text that Markdown gets
+_MOST_FRAMES = 20  # of a backtrace
 _LOG_CHARACTERS = 3000  # of the runtime's error
 # The facts of a finding that a vendor needs, in their order here.
 _FACTS = (
@@ -87,6 +98,7 @@ def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexamp
     """The issue for the fault whose id starts with `wanted`, in Markdown."""
     fault, shown_id = find_fault(report, wanted)
     run, finding = report.members(fault)[fault.findings.index(shown_id)]
+    report = structs.replace(report, host=host_of(report, run), command=part_of(report, run).command)
     bug = _Bug(report, fault, run, finding, counterexamples)
     fields_of = _TEMPLATES.get(bug.vendor, _plain_fields)
     title, *blocks = fields_of(bug)
@@ -94,7 +106,7 @@ def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexamp
     if standing:
         title += f" ({md.text(standing)})"
     if bug.vendor:
-        title += f"\n<!-- File this at {bug.vendor.new_issue} -->"
+        title += f"\n<!-- {_what_to_do(bug, bug.vendor)} -->"
     if advice:
         title += f" <!-- {advice} -->"
     lines = []
@@ -102,6 +114,19 @@ def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexamp
         is_field_heading = block.startswith("###")  # its text follows with no blank line
         lines.append(block if is_field_heading else block + "\n")
     return "\n".join(lines)
+
+
+def _what_to_do(bug: "_Bug", vendor: Vendor) -> str:
+    """Where to file the report, or why there is no need to."""
+    found = newest(bug.report, bug.fault)
+    if found is None or found.presence is not Presence.PASSES:
+        return f"File this at {vendor.new_issue}"
+    if target_label(bug.fault.provider, LATEST_ENV) in bug.report.requirements:
+        return "The newest release does not have this fault, so there is nothing to file. Upgrade."
+    return (
+        "The newest release was run without ONNX Runtime, and does not have this fault. So it is fixed, "
+        "unless it lies in ONNX Runtime's bridge. To tell which, run your own version without ONNX Runtime."
+    )
 
 
 @dataclass(frozen=True)
@@ -155,7 +180,7 @@ class _Bug:
         return [subject]
 
     def description(self) -> list[str]:
-        """The blocks that say what is wrong: a sentence, a list of facts and links, and any times."""
+        """The blocks that say what is wrong: a sentence, facts and links, and any times or frames."""
         # The outputs of the user's whole model are not in the report, so they tell a vendor nothing.
         message = self.finding.message and self.finding.message.without(Detail.AFFECTS)
         text = FindingText(structs.replace(self.finding, message=message))
@@ -176,6 +201,8 @@ class _Bug:
         blocks = [md.text(opening), "\n".join(filter(None, [md.labelled(labelled), *self._links()]))]
         if text.is_timing:
             blocks += [md.table(section.grid) for section in extra_sections([self.run]) if section.grid]
+        if frames := backtrace_lines(self.report, self.fault)[:_MOST_FRAMES]:
+            blocks += ["The native backtrace, from gdb:", md.fenced("\n".join(frames), "text")]
         return blocks
 
     def _standing(self) -> str:
@@ -222,7 +249,8 @@ class _Bug:
         subjects: dict[str, str] = {}  # by link
         for run, finding in self.report.members(self.fault):
             call = self.calls.get(finding.id)
-            if call and (link := upstream_link(self.report, vendor, run, finding, call)):
+            link = upstream_link(self.report, vendor, run, finding, call) if call else web_link(finding.link)
+            if link and vendor.owns(link):
                 subjects.setdefault(link, FindingText(finding).subject(run))
         if len(self.fault.ops) > 1:
             return [f"<{link}> (for {md.text(subject)})" for link, subject in subjects.items()]

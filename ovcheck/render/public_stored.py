@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ovcheck.render.fault import with_titles
 from ovcheck.render.public import bare_change, bare_finding, learn_names, published
 from ovcheck.repro.disguise import Disguise
+from ovcheck.results.parts import parts_of
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import Acceptance, CaseInfo, Changes, GoneFault, PublishedParts, Report, Run
 
@@ -22,7 +23,8 @@ def private_cases(report: Report) -> list[str]:
     """The cases that come from the user's model files, or may do so."""
     if report.comparison:  # its pages are the owner's
         return []
-    return list(dict.fromkeys(run.case for run in report.runs if run.may_be_a_model(report.command)))
+    runs = [run for part in parts_of(report) for run in part.runs if run.may_be_a_model(part.command)]
+    return list(dict.fromkeys(run.case for run in runs))
 
 
 def published_from_stored(report: Report) -> Report:

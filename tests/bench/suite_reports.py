@@ -99,7 +99,12 @@ def all_formats(folder, ops=()):
         f"--{name}={folder / f'scan.{name}'}" for name in ("json", "markdown", "html", "junit", "repro")
     ]
     started = time.perf_counter()
-    with timed("render"), timed("save_findings"), contextlib.redirect_stdout(io.StringIO()):
+    with (
+        timed("render"),
+        timed("save_early"),
+        timed("save_findings"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
         code = invoke(["scan", *ops, *outputs])
     scan = time.perf_counter() - started - sum(spent)
     if code != 1:
