@@ -206,7 +206,6 @@ class Finding(Record, frozen=True):
     cause: str | None
     count: int
     example: Example | None = None
-    call: str = ""  # in a stored report: its counterexample, as repro/stored_call.py writes it
     first: Number | None = msgspec.field(default=None, name="from")
     last: Number | None = msgspec.field(default=None, name="to")
     refined: list[str] = []  # which of "from" and "to" bisection made exact
@@ -242,6 +241,7 @@ class Finding(Record, frozen=True):
     backtrace: list[str] = []  # of a crash, innermost frame first; one finding of a fault has it
     crash_place: str = ""  # a digest of that crash's signal and innermost frames, where they are telling
     lowered_from: Severity = Severity.UNKNOWN  # its severity but for the rules that triage/migration.py names
+    call: str = ""  # in a stored report: its counterexample, as repro/stored_call.py writes it
 
     @property
     def passes(self) -> tuple[str, ...]:
