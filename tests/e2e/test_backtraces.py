@@ -55,12 +55,17 @@ def test_each_fault_gets_one_backtrace_and_two_bugs_get_two_places(run_case, pla
 
 
 @needs_gdb
-def test_a_models_crash_has_its_backtrace(ovcheck, plant_in, crash_in):
+def test_a_models_crash_shows_its_backtrace_in_each_format(ovcheck, plant_in, crash_in):
     plant_in("cpu", opening=f"b'Ceil' in model and {crash_in('on_this_thread')}")
     text = '<ir_version: 9, opset_import: ["" : 18]> g (float[4] a) => (float[4] b) { b = Ceil(a) }'
     onnx.save(onnx.parser.parse_model(text), "net.txtpb")
-    findings = ovcheck("model", "net.txtpb", *CPU).findings()
-    assert [without_offsets(finding)[0] for finding in findings] == ["store at planted.c:2"]
+    result = ovcheck("model", "net.txtpb", *CPU, "--html", "a.html", "--markdown", "a.md")
+    (finding,) = result.findings()
+    assert without_offsets(finding)[0] == "store at planted.c:2"
+    bug_report = ovcheck("model", "net.txtpb", *CPU, "--fault", finding["id"]).out
+    for text in (bug_report, Path("a.html").read_text("utf-8"), Path("a.md").read_text("utf-8")):
+        assert f"#0  {finding['backtrace'][0]}" in text
+        assert "$private" not in text and "123456" not in text
 
 
 @pytest.mark.parametrize("script", [None, "echo 'ptrace: Operation not permitted.'; exit 1", "exec sleep 30"])
