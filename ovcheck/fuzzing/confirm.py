@@ -23,6 +23,7 @@ from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, Finding, Run, stable_id
 from ovcheck.runtimes.client import Runner
 from ovcheck.triage.alike import PROVIDER_WIDE
+from ovcheck.triage.migration import as_first_judged
 
 # A case's name must fit in a table, and the start of the root tells cases of the same operators apart.
 _NAMED_OPERATORS = 4
@@ -93,7 +94,7 @@ def _root_digest(finding: Finding, convention_code: str, draft: Draft, symptom: 
     """A digest of what the findings of one fault have in common, whichever graph showed them."""
     if finding.cause in PROVIDER_WIDE:
         return stable_id(finding.cause)
-    if finding.severity is Severity.CONVENTION and (finding.cause or len(draft.nodes) > 1):
+    if as_first_judged(finding).severity is Severity.CONVENTION and (finding.cause or len(draft.nodes) > 1):
         return stable_id(hashed_text(convention_code), finding.optimizer_pass)
     loads = not (finding.message and finding.message.has(Detail.DOES_NOT_LOAD))
     if finding.optimizer_pass and loads:  # one wrong rewrite gives wrong values, wrong shapes and errors
