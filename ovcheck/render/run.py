@@ -8,6 +8,7 @@ from ovcheck.ir import onnxruntime_schemas
 from ovcheck.reference.signal import NEAR, WIDEST_ALLOWANCE
 from ovcheck.render.remarks import sentence
 from ovcheck.results.kinds import DEFAULT_ENV, SessionKind, Status
+from ovcheck.results.parts import has_no_work, parts_of
 from ovcheck.results.remarks import Note
 from ovcheck.results.report import GRAPH, Fuzzing, Host, Report, Run, any_judged
 from ovcheck.runtimes.precision import asked_precision
@@ -105,7 +106,26 @@ def header_lines(report: Report) -> list[str]:
         lines.append(f"Measured precision: {precision_text(report)}")
     if report.default_session:
         lines.append(f"Default session: {session_text(report)}")
-    return [*lines, host_text(report.host)]
+    lines += [f"{label}: {text}" for label, text in _scope_facts(report)]
+    return [*lines, *(_hosts_texts(report) or [host_text(report.host)])]
+
+
+def _scope_facts(report: Report) -> list[tuple[str, str]]:
+    """What the report leaves out on purpose, as labels and texts."""
+    facts = []
+    if report.shard:
+        facts.append(("Shard", f"{report.shard.number}/{report.shard.count}"))
+    for part in report.parts:
+        if part.excluded:
+            facts.append((f"Excluded from {part.command}", listed(part.excluded)))
+    if report.excluded:
+        facts.append(("Excluded", listed(report.excluded)))
+    return facts
+
+
+def _hosts_texts(report: Report) -> list[str]:
+    """Each host of a report that was merged from several, with its share of the runs."""
+    return [f"{host_text(item.host)}, for {counted(len(item.runs), 'run')}" for item in report.hosts]
 
 
 def run_notes(run: Run) -> list[str]:
@@ -158,6 +178,8 @@ def statuses(runs: Sequence[Run]) -> Iterator[tuple[Status | None, str]]:
 
 
 def verdict(report: Report) -> str:
+    if has_no_work(report):
+        return "The other shards have all the work"
     if not any_judged(report.runs):
         return "Nothing was judged"
     return counted(len(findings), "finding") if (findings := report.findings()) else "No finding"
@@ -165,8 +187,20 @@ def verdict(report: Report) -> str:
 
 def summary_lines(report: Report, counting: str = "Points") -> list[str]:
     """The lines that sum a report up, the verdict first. `counting` is the word for the runs' points."""
-    lines = _fuzz_summary(report, report.fuzzing) if report.fuzzing else _run_summary(report, counting)
+    if has_no_work(report):
+        lines = [f"{verdict(report)}."]
+    elif report.parts:
+        lines = [f"{verdict(report)} in {counted(len(report.parts), 'merged report')}."]
+        for part in parts_of(report):
+            first, *others = _command_summary(part, counting)
+            lines += [f"{' '.join([part.command, *part.arguments])}: {first}", *others]
+    else:
+        lines = _command_summary(report, counting)
     return lines if report.complete else [*lines, "This report is incomplete."]
+
+
+def _command_summary(report: Report, counting: str) -> list[str]:
+    return _fuzz_summary(report, report.fuzzing) if report.fuzzing else _run_summary(report, counting)
 
 
 def _fuzz_summary(report: Report, fuzzing: Fuzzing) -> list[str]:
@@ -231,6 +265,8 @@ def environment_facts(report: Report) -> list[tuple[str, str]]:
         ("Custom operators", listed(report.custom_ops)),
         ("Measured precision", precision_text(report)),
         ("Default session", session_text(report)),
+        *_scope_facts(report),
+        ("Hosts", "; ".join(_hosts_texts(report))),
         ("OS", report.host.os),
         ("CPU", report.host.cpu),
         ("Instruction sets", report.host.isa),
