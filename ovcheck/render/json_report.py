@@ -10,8 +10,9 @@ from ovcheck.render.changes import change_text
 from ovcheck.render.redact import without_home
 from ovcheck.results.report import Report
 from ovcheck.results.stored import as_stored
+from ovcheck.results.stored_remarks import RemarkWriter
 
-_LONG_PARTS = ("runs", "tables")  # they come last, so that the faults lead
+_LONG_PARTS = ("runs", "tables", "remarks")  # they come last, so that the faults lead
 _SURROGATE = re.compile("[\ud800-\udfff]")  # from a file name that is not UTF-8
 
 
@@ -21,7 +22,10 @@ def render_json(report: Report) -> str:
     Names and options stay exact, as reports are compared by them.
     """
     report = replace(report, errors=[without_home(error) for error in report.errors])
-    data = msgspec.to_builtins(report, enc_hook=lambda remark: without_home(change_text(remark)))
+    remarks = RemarkWriter(lambda remark: without_home(change_text(remark)))
+    data = msgspec.to_builtins(report, enc_hook=remarks.sentence)
+    if outlines := remarks.outlines():
+        data["remarks"] = msgspec.to_builtins(outlines)
     for key in _LONG_PARTS:
         if key in data:
             data[key] = data.pop(key)  # moves it to the end
