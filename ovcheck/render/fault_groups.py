@@ -22,7 +22,7 @@ _SYMPTOMS = {
 }
 
 
-class Group(NamedTuple):
+class SymptomGroup(NamedTuple):
     """The faults of one target that share a pass and a symptom."""
 
     symptom: str
@@ -35,22 +35,22 @@ class Group(NamedTuple):
         return [(same[0].severity, len(same)) for same in grouped(worst_first, lambda fault: fault.severity)]
 
 
-def fault_groups(report: Report, faults: Sequence[Fault]) -> dict[str, dict[str, list[Group]]]:
+def fault_groups(report: Report, faults: Sequence[Fault]) -> dict[str, dict[str, list[SymptomGroup]]]:
     """The groups by target and by pass. At each level, the one whose first fault is earliest leads."""
 
     def place(fault: Fault) -> tuple[str, str, str]:
         return fault.target, _pass(report, fault), _symptom(report, fault)
 
-    groups: dict[str, dict[str, list[Group]]] = {}
+    groups: dict[str, dict[str, list[SymptomGroup]]] = {}
     for same in grouped(faults, place):
         target, optimizer_pass, symptom = place(same[0])
-        groups.setdefault(target, {}).setdefault(optimizer_pass, []).append(Group(symptom, same))
+        groups.setdefault(target, {}).setdefault(optimizer_pass, []).append(SymptomGroup(symptom, same))
     return groups
 
 
 def _pass(report: Report, fault: Fault) -> str:
     _, finding = report.members(fault)[0]
-    if finding.cause != OPTIMIZER:
+    if finding.cause != OPTIMIZER or finding.only_exposed:
         return "No optimizer pass"
     return finding.optimizer_pass or "The optimizer, with no pass named"
 

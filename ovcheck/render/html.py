@@ -33,6 +33,7 @@ _CASES = 500  # with details each
 _ERRORS = 100  # at the top
 _LINES = 1000  # in a list of changes, or a table of a comparison
 _STATUS_LINES = 20  # of one case
+_WORST_FAULTS = 10  # above the groups
 _LONGEST_TEXT = 1000  # characters
 # These are totals for the page, which the cases share evenly.
 _FINDINGS = 3000
@@ -42,7 +43,7 @@ _ROWS = 4000  # in all tables
 _FEWEST_ROWS = 4  # a table keeps this many however small its share, so that it still says something
 # This many start unfolded; with more, the page would be too long to take in.
 _OPEN_CASES = 3
-_OPEN_FAULTS = 10  # the worst ones, which stand above the groups
+_OPEN_FAULTS = 3  # of a longer list than stands above the groups
 _FAULTS_IN_OPEN_GROUPS = 30
 _FAULT = "✗"
 
@@ -216,7 +217,8 @@ def render_html(report: Report) -> str:
         anchors=anchors,
         faults=faults,
         cards={fault.id: fault_card(report, fault) for fault in faults[:_FAULTS]},
-        worst=[fault.id for fault in faults[:_OPEN_FAULTS]],
+        worst=[fault.id for fault in faults[:_WORST_FAULTS]],
+        open_faults=_OPEN_FAULTS if len(faults) > _WORST_FAULTS else len(faults),
         groups=fault_groups(report, faults[:_FAULTS]),
         groups_unfolded=len(faults) <= _FAULTS_IN_OPEN_GROUPS,
         severities=Counter(fault.severity for fault in report.faults or () if fault.severity),

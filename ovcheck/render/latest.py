@@ -25,8 +25,9 @@ def newest(report: Report, fault: Fault) -> Newest | None:
     release = listed(report.requirements[runs[0].target]).replace("==", " ")
     members = report.members(fault)
     cases = {run.case for run, _ in members}
+    is_fuzzed = any(finding.root for _, finding in members)
     # Only the same case can have the same finding, but for fuzzed graphs. A scan has thousands of others.
-    status, _ = presence(members, [run for run in runs if report.fuzzing or run.case in cases])
+    status, _ = presence(members, [run for run in runs if is_fuzzed or run.case in cases])
     if status is Presence.PASSES and runs[0].provider != fault.provider:
         release += ", run without ONNX Runtime"
     return Newest(status, release)

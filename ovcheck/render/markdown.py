@@ -42,7 +42,7 @@ _TRIED_FINDINGS = 2  # of each fault
 _BACKTRACES = 5  # with more, or with more frames, the examples would not fit
 _FRAMES = 10
 _FAULT = "✗"
-_ONE_FAULT = "The command after a fault writes its bug report, in its vendor's fields."
+_ONE_FAULT = "A command with `--fault ID` writes that fault's bug report, in its vendor's fields."
 _MATRIX = "A cell gives the worst severity of the operator's own faults, or else the cause of a shared one."
 _CUT = "*The rest does not fit in a GitHub issue. `--html` and `--json` hold more.*"
 

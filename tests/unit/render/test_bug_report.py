@@ -50,7 +50,7 @@ def test_a_cpu_fault_has_onnx_runtimes_fields(bug_report):
 
 
 def test_an_openvino_fault_has_openvinos_fields(bug_report):
-    assert "--fault" not in bug_report(WRONG, "openvino", "--markdown", "bug.md")
+    assert "Step-by-step" not in bug_report(WRONG, "openvino", "--markdown", "bug.md")
     text = Path("bug.md").read_text()
     fields = ["OpenVINO Version", "Operating System", "Device used", "Issue description", "Step-by-step"]
     assert sorted(fields, key=text.index) == fields

@@ -105,7 +105,7 @@ def test_a_case_files_text_stays_text_everywhere(run_case, tmp_path):
     for html in (GITHUB.render((tmp_path / "r.md").read_text()), (tmp_path / "r.html").read_text()):
         page = Page(html)
         assert not page.tags & {"script", "em"}
-        assert all(link.startswith("#") for link in page.links)
+        assert all(link.startswith(("#", "https://github.com/")) for link in page.links)
         assert "<script>x</script> | *a* [b](c) ``` \"'{{1}} \\x1b[31m" in page.text
     assert "@someone" not in (tmp_path / "r.md").read_text()
     assert ElementTree.parse(tmp_path / "r.xml").find("testsuite").get("name") == printable(AWKWARD)

@@ -22,6 +22,7 @@ from ovcheck.results.report import Accuracy, Band, Example, Finding
 from ovcheck.results.stored import read_report
 from tests.pages import Page
 from tests.support import DATA
+from tests.unit.triage.test_faults import found, report_of
 
 STORED = with_faults(read_report(DATA / "report-format-1.json"))
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -83,6 +84,26 @@ def test_an_accepted_fault_is_marked_folded_and_last():
     assert worst.id in shown[-1]
 
 
+def test_the_versions_and_the_worst_faults_come_before_groups_that_hold_every_fault():
+    runs = [found("ordinary", f"Op{number}", provider="openvino") for number in range(11)]
+    fused = found("ordinary", "Fused", cause="optimizer", said="no")
+    fused = replace(fused, findings=[replace(fused.findings[0], optimizer_pass="SomeFusion")])
+    report = replace(report_of(fused, *runs), environments={"default": {"onnxruntime": "9.8.7"}})
+    above, groups = render_html(report).split('<h2 id="groups">')
+    ids = [fault.id for fault in report.faults]
+    assert sorted(["ONNX Runtime 9.8.7", *ids[:10]], key=above.index) == ["ONNX Runtime 9.8.7", *ids[:10]]
+    in_order = ["openvino", "No optimizer pass", "Wrong values", *ids[:11], "cpu", "SomeFusion", "Errors"]
+    assert sorted([*in_order, ids[11]], key=groups.index) == [*in_order, ids[11]]
+    assert len(cards(above + groups)) == len(ids)
+
+
+def test_one_point_and_a_shape_have_no_plot(run_case, plant_in_cpu, tmp_path):
+    assert element_plot(replace(finding_of([1.0, 2.0], [1.0, 3.0], 1), kind=FindingKind.SHAPE)) is None
+    plant_in_cpu("y[...] = 7")
+    assert run_case("op: Neg\nsweep: [1]", "--provider", "cpu", "--html", "r.html").code == 1
+    assert "<svg" not in (tmp_path / "r.html").read_text()
+
+
 def test_a_difference_too_small_to_see_is_plotted_by_itself():
     plot = element_plot(finding_of([2**62 + 1, 5], [2**62, 5], 0))
     assert plot.y_title == "seen minus expected"
@@ -97,7 +118,7 @@ def test_a_long_output_is_plotted_around_its_wrong_element():
 
 @given(st.sampled_from([FLOATS, st.integers(-(2**63), 2**64), st.booleans()]), st.data())
 def test_any_values_get_round_ticks_that_keep_apart(values, data):
-    pairs = data.draw(st.lists(st.tuples(values, values), min_size=1))
+    pairs = data.draw(st.lists(st.tuples(values, values), min_size=2))
     expected = [first for first, _ in pairs]
     seen = [second for _, second in pairs]
     plot = element_plot(finding_of(expected, seen, data.draw(st.integers(0, len(seen) - 1))))
@@ -130,7 +151,7 @@ def test_a_sweep_over_many_decades_says_that_it_is_not_to_scale():
 @pytest.mark.parametrize(("failing", "marked"), [(0, ["onset 2.5"]), (1, [])])
 def test_an_onset_is_marked_only_beside_a_passing_band(failing, marked):
     bands = [Band(1.0, 1.0, 1, 0, 4), Band(2.0, 2.0, 1, 9, 4, failing), Band(3.0, 4.0, 2, "inf", 4, 2)]
-    finding = Finding("id", FindingKind.INF, None, 2, None, 2.5, 4.0, ["from"])
+    finding = Finding("id", FindingKind.INF, None, 2, first=2.5, last=4.0, refined=["from"])
     plot = error_plot(STORED.runs[:1], Accuracy(9, 2.0, [], bands), [finding])
     assert [mark.label for mark in plot.marks] == marked
 

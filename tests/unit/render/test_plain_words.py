@@ -86,7 +86,9 @@ def test_an_ok_beside_a_large_error_is_explained(verdict, ulp, text, why):
     ],
 )
 def test_an_onset_is_the_exact_start_of_one_range(changes, named):
-    finding = Finding("id", FindingKind.INF, None, 4, None, 2.0, 8.0, ["from", "to"], region=Region.POSITIVE)
+    finding = Finding(
+        "id", FindingKind.INF, None, 4, first=2.0, last=8.0, refined=["from", "to"], region=Region.POSITIVE
+    )
     facts = FindingText(replace(finding, **changes)).facts([RUN])
     assert {label: text.split()[0] for label, text in facts if label in ("Onset", "End")} == named
 
