@@ -85,6 +85,7 @@ class Checker:
 
     def run(self, suite: Suite, *, allow_code: bool) -> CheckResult:
         """Runs the suite. Its errors, and those that only running a case's code shows, join the result."""
+        from ovcheck.casefile.saved_fault import with_saved_faults
         from ovcheck.engine.scheduler import check
 
         self.inputs_read()
@@ -101,6 +102,8 @@ class Checker:
             )
             with self.progress_bar(len(suite.timed)) as progress:
                 result = timing.extend(result, suite.timed, progress)
+        saved = {name: case.fault for name, case in suite.cases.items()}
+        result = replace(result, report=with_saved_faults(result.report, saved))
         input_errors = [*suite.errors, *result.input_errors]
         result = replace(result, input_errors=input_errors, models=_model_files(suite))
         return self._completed(self._with_backtraces(result))
