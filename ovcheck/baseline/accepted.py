@@ -148,9 +148,9 @@ def _sightings_of(entry: Entry, matches: Sequence[Match]) -> Seen:
     """The entry's sightings in the variants of those findings."""
     variants = {spot.variant for match in matches for spot in match.points}
     seen = {}
-    for search, items in entry.seen.items():
+    for line, items in entry.seen.items():
         if shown := frozenset(item for item in items if item.variant in variants):
-            seen[search] = shown
+            seen[line] = shown
     return seen
 
 
@@ -159,9 +159,7 @@ def _with_target(entry: Entry, matches: Sequence[Match]) -> Entry:
     if entry.target or not matches:
         return entry
     target = stored_target(matches[0].run.target)
-    seen: Seen = {
-        search._replace(target=search.target or target): items for search, items in entry.seen.items()
-    }
+    seen: Seen = {line._replace(target=line.target or target): items for line, items in entry.seen.items()}
     return replace(entry, target=target, seen=seen)
 
 

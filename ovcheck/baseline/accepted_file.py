@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ovcheck.baseline.sightings import Search, Seen, Sighting
+from ovcheck.baseline.sightings import CommandLine, Seen, Sighting
 from ovcheck.casefile.yaml_tree import YamlNode, parse_documents, read_text
 from ovcheck.errors import Mistakes, suggest
 from ovcheck.results.kinds import SEVERITIES, Severity
@@ -131,7 +131,7 @@ def _read_seen(target: str, node: YamlNode | None) -> Seen:
             sightings = [
                 item for op, variants in ops.mapping().items() for item in _read_sightings(op, variants)
             ]
-            seen[Search(target, command)] = frozenset(sightings)
+            seen[CommandLine(target, command)] = frozenset(sightings)
     return seen
 
 

@@ -9,6 +9,7 @@ from ovcheck.baseline.fault_changes import fault_changes
 from ovcheck.baseline.range_change import compare_extent
 from ovcheck.results.evidence import failed_points, unjudged
 from ovcheck.results.kinds import ALARMS, UNDECIDED_GROWTH, ChangeKind, FindingKind, Status
+from ovcheck.results.parts import MERGED, left_out
 from ovcheck.results.remarks import Difference, Reason, Remark
 from ovcheck.results.report import Change, Changes, Finding, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
@@ -29,11 +30,12 @@ def identity(item: Run | Change) -> Identity:
 def compare(old: Report, new: Report, *, interrupted: bool = False) -> Changes:
     """What changed from the old report to the new. Both must come with their faults.
 
-    The runs that an `interrupted` report did not reach are not lost.
+    The runs that an `interrupted` report did not reach are not lost. Nor are those that --shard or
+    --exclude left out.
     """
     old = _relabelled(old, new)
-    before = _runs_to_match(old)
     after = _runs_to_match(new)
+    before = {key: run for key, run in _runs_to_match(old).items() if key in after or not left_out(new, run)}
     by_root = list(_pairs_by_root(old, new))
     slower = slowdowns(old, new)
     # A model's run grows step by step, so an incomplete report may hold a part of one.
@@ -111,13 +113,14 @@ def _pairs_by_root(old: Report, new: Report) -> Iterator[RootPair]:
 def _targets_only_in(report: Report, other: Report) -> list[str]:
     """The targets that one report judged, and the other did not run."""
     ran = {as_stored(run.target) for run in other.runs if run.status is not Status.SKIPPED}
-    judged = dict.fromkeys(as_stored(run.target) for run in report.runs if run.judged)
+    looked_for = [run for run in report.runs if not left_out(other, run)]
+    judged = dict.fromkeys(as_stored(run.target) for run in looked_for if run.judged)
     return [target for target in judged if target not in ran]
 
 
 def _newly_unjudged(before: Mapping[Identity, Run], old: Report, new: Report) -> Iterator[Change]:
     """A change for each run that keeps the new report from a pass, unless that is so in the old too."""
-    if new.command not in ("run", "scan"):
+    if new.command not in ("run", "scan", MERGED):
         return
     known = {identity(run) for run in chain.from_iterable(unjudged(old))}
     for run in chain.from_iterable(unjudged(new)):

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 from ovcheck.baseline.accepted_file import Entry
 from ovcheck.baseline.extent import is_clearly_more
-from ovcheck.baseline.sightings import Coverage, Search, Sighting
+from ovcheck.baseline.sightings import CommandLine, Coverage, Sighting
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.triage.alike import Member, alike_groups
 
 
 class Spot(NamedTuple):
-    """Where failing points are counted: one kind of finding, in one variant of one search."""
+    """Where failing points are counted: one kind of finding, in one variant of one command line."""
 
-    search: Search
+    line: CommandLine
     variant: tuple[str, str, int]
     kind: str
 
@@ -65,11 +65,11 @@ class Limits:
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
-        self._subcommands = {search.subcommand for search in entry.seen}
-        self.by_variant: dict[tuple[str, str, int], list[tuple[Search, Sighting]]] = {}
-        for search, items in entry.seen.items():
+        self._subcommands = {line.subcommand for line in entry.seen}
+        self.by_variant: dict[tuple[str, str, int], list[tuple[CommandLine, Sighting]]] = {}
+        for line, items in entry.seen.items():
             for item in items:
-                self.by_variant.setdefault(item.variant, []).append((search, item))
+                self.by_variant.setdefault(item.variant, []).append((line, item))
 
     def allows_severity(self, match: Match) -> bool:
         return match.finding.severity.rank >= self.entry.severity.rank
@@ -86,7 +86,7 @@ class Limits:
             return True
         # Experiments tell one root in any command, but each command has variants of its own.
         has_its_root = self.entry.id == match.finding.fault != match.alike_id
-        return has_its_root and all(spot.search.subcommand not in self._subcommands for spot in match.points)
+        return has_its_root and all(spot.line.subcommand not in self._subcommands for spot in match.points)
 
     def _reaches_spot(self, spot: Spot, match: Match) -> bool:
         if spot.variant not in self.by_variant or self.lacks_kind(spot):
@@ -104,14 +104,14 @@ class Limits:
         return all(spot.kind not in dict(item.failing) for item in sightings)
 
     def _sightings(self, spot: Spot) -> list[Sighting]:
-        """That search's sighting of the variant or, if it has none, those of the other searches."""
+        """That command line's sighting of the variant or, if it has none, those of the other command lines."""
         if same := self._same_sighting(spot):
             return [same]
         return [item for _, item in self.by_variant.get(spot.variant, ())]
 
     def _same_sighting(self, spot: Spot) -> Sighting | None:
         stored = self.by_variant.get(spot.variant, ())
-        return next((item for search, item in stored if search.overlaps(spot.search)), None)
+        return next((item for line, item in stored if line.overlaps(spot.line)), None)
 
     def points(self, spot: Spot) -> int | None:
         """How many failing points the entry gives for that spot. None if it accepts any number."""
@@ -137,12 +137,12 @@ def _bare_matches(report: Report, coverage: Coverage) -> Iterator[Match]:
     for fault in report.faults or ():
         for run, finding in report.members(fault):
             points = {
-                Spot(search, item.variant, kind): count
-                for search, item in coverage.sightings([(run, finding)])
+                Spot(line, item.variant, kind): count
+                for line, item in coverage.sightings([(run, finding)])
                 for kind, count in item.failing
             }
             alike_id = alike_ids[finding.id] if finding.fault else fault.id
-            yield Match(run, finding, fault.id, alike_id, coverage.is_by_chance(run), points)
+            yield Match(run, finding, fault.id, alike_id, coverage.is_by_chance(finding), points)
 
 
 def _add_by_other_ids(matches: Sequence[Match], entries: Sequence[Limits]) -> bool:
@@ -185,7 +185,7 @@ def _has_room(limits: Limits, match: Match, taken: Counter[tuple[str, Spot]]) ->
 
 
 @dataclass
-class _Pool:
+class _Shared:
     """Findings of one spot whose points count together, as they share entries."""
 
     accepted_points: dict[str, int]  # by the entry's id
@@ -194,7 +194,7 @@ class _Pool:
 
 def _count_points(matches: Sequence[Match]) -> None:
     """Sets each match's excesses."""
-    pools: dict[Spot, list[_Pool]] = defaultdict(list)
+    pools: dict[Spot, list[_Shared]] = defaultdict(list)
     for match in matches:
         match.excesses = []
         holders = match.holders
@@ -202,7 +202,7 @@ def _count_points(matches: Sequence[Match]) -> None:
             stored = {item.entry.id: item.points(spot) for item in holders}
             counted = {id_: points for id_, points in stored.items() if points is not None}
             if counted and len(counted) == len(stored):
-                pools[spot] = _with_pool(pools[spot], _Pool(counted, [match]))
+                pools[spot] = _with_pool(pools[spot], _Shared(counted, [match]))
     for spot, in_spot in pools.items():
         for pool in in_spot:
             points = sum(match.points[spot] for match in pool.matches)
@@ -214,14 +214,14 @@ def _count_points(matches: Sequence[Match]) -> None:
                     )
 
 
-def _with_pool(pools: Sequence[_Pool], new: _Pool) -> list[_Pool]:
+def _with_pool(pools: Sequence[_Shared], new: _Shared) -> list[_Shared]:
     """The pools and the new pool, which takes in those that share an entry with it."""
     apart = []
     for pool in pools:
         if pool.accepted_points.keys().isdisjoint(new.accepted_points):
             apart.append(pool)
         else:
-            new = _Pool(pool.accepted_points | new.accepted_points, pool.matches + new.matches)
+            new = _Shared(pool.accepted_points | new.accepted_points, pool.matches + new.matches)
     return [*apart, new]
 
 

@@ -36,8 +36,6 @@ def is_same(seen: Member, other: Member) -> bool:
     """
     seen_run, before = seen
     run, finding = other
-    if before.fault and before.fault == finding.fault:
-        return True
     if before.root or finding.root:
         return before.root == finding.root
     if _variant(run) != _variant(seen_run) or not _share_place(finding, before):

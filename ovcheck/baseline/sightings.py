@@ -9,8 +9,9 @@ from ovcheck.baseline.extent import Failing, is_alike
 from ovcheck.casefile.yaml_tree import as_read
 from ovcheck.results.evidence import failed_points
 from ovcheck.results.kinds import UNDECIDED_GROWTH
+from ovcheck.results.parts import parts_of
 from ovcheck.results.remarks import Note
-from ovcheck.results.report import Report, Run, timing_of
+from ovcheck.results.report import Finding, Report, Run, timing_of
 from ovcheck.results.stored import as_stored
 from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.session_options import spelled
@@ -36,8 +37,8 @@ class Sighting(NamedTuple):
         return self.op, self.dtype, self.opset
 
 
-class Search(NamedTuple):
-    """One command on one target."""
+class CommandLine(NamedTuple):
+    """One command with its options, on one target."""
 
     target: str
     command: str  # such as "scan" or "run CASE --strict"
@@ -46,19 +47,19 @@ class Search(NamedTuple):
     def subcommand(self) -> str:
         return self.command.partition(" ")[0]
 
-    def is_within(self, wider: "Search") -> bool:
-        """Whether it is the search `wider`, perhaps with a further --dtype or --opset."""
+    def is_within(self, wider: "CommandLine") -> bool:
+        """Whether it is the command line `wider`, perhaps with a further --dtype or --opset."""
         command = self.command
         while command != wider.command and _NARROWING.search(command):
             command = _NARROWING.sub("", command)
         return (self.target, command) == wider
 
-    def overlaps(self, other: "Search") -> bool:
+    def overlaps(self, other: "CommandLine") -> bool:
         """Whether the two differ at most in --dtype and --opset."""
         return self.is_within(other) or other.is_within(self)
 
 
-Seen = dict[Search, frozenset[Sighting]]
+Seen = dict[CommandLine, frozenset[Sighting]]
 
 
 def stored_target(target: str) -> str:
@@ -100,120 +101,122 @@ def checks_as_much(run: Run, failed: Run) -> bool:
     )
 
 
-def _variant_key(search: Search, item: Run | Sighting) -> tuple[object, ...]:
-    """What tells one search's runs apart. Only a scan needs the operator: other commands name a case."""
-    if search.subcommand == "scan":
+def _variant_key(line: CommandLine, item: Run | Sighting) -> tuple[object, ...]:
+    """What tells one command's runs apart. Only a scan needs the operator: other commands name a case."""
+    if line.subcommand == "scan":
         return item.op, item.dtype, item.opset
     return item.dtype, item.opset
+
+
+def _command(report: Report, run: Run) -> str:
+    """The command that made the report's run, with each option that decides whether a fault shows."""
+    session = report.default_session or DEFAULT_SESSION
+    words = [report.command]
+    if report.command != "scan":
+        words.append(run.case)
+    if report.strict:
+        words.append("--strict")
+    if session.optimizer != DEFAULT_SESSION.optimizer:
+        words.append(f"--optimizer {session.optimizer}")
+    if session.threads != DEFAULT_SESSION.threads:
+        words.append(f"--threads {session.threads}")
+    for key, value in sorted(report.provider_options.get(run.provider, {}).items()):
+        words.append(f"--provider-option {run.provider}:{key}={value}")
+    if runtime(run.provider).in_onnxruntime:
+        words += [f"--session-option {option}" for option in spelled(report.session_options)]
+        words += [f"--custom-ops {library}" for library in report.custom_ops]
+    for env in sorted({item.against for item in timing_of(run).comparisons}):
+        words.append(f"--env {env}")
+    words += report.arguments
+    return as_read(as_stored(" ".join(word for word in words if word)))
+
+
+def _sighting(line: CommandLine, op: str, run: Run, failing: Failing) -> Sighting:
+    points = _answered_points(run)
+    if line.subcommand == "scan" and points >= run.points:
+        points = 0  # a case can be edited, but a scan's points change only with ovcheck's probes
+    return Sighting(op, run.dtype, run.opset, points, _left_out(run), failing)
 
 
 class Coverage:
     """What one report looked for."""
 
     def __init__(self, report: Report) -> None:
-        self._report = report
-        self._scan = report.command == "scan"
-        self._by_chance = report.fuzzing is not None
-        # By search and variant. Empty if the report cannot show that a fault has gone.
-        self._runs: dict[Search, dict[tuple[object, ...], list[Run]]] = defaultdict(dict)
-        if report.complete and not report.errors and not self._by_chance:
-            for run in report.runs:
-                search = self._search(run)
-                self._runs[search].setdefault(_variant_key(search, run), []).append(run)
+        # By command line and variant. Empty if the report cannot show that a fault has gone.
+        self._runs: dict[CommandLine, dict[tuple[object, ...], list[Run]]] = defaultdict(dict)
+        self._lines: dict[str, CommandLine] = {}  # by the id of each finding that they found
+        self._by_chance = set[str]()
+        for part in parts_of(report):
+            for run in part.runs:
+                line = CommandLine(stored_target(run.target), _command(part, run))
+                for finding in run.findings:
+                    self._lines.setdefault(finding.id, line)
+                if part.fuzzing:
+                    self._by_chance.update(finding.id for finding in run.findings)
+                elif report.complete and not report.errors:
+                    self._runs[line].setdefault(_variant_key(line, run), []).append(run)
 
-    def is_by_chance(self, run: Run) -> bool:
-        """Whether the run is of random graphs, which may miss a fault that is still there."""
-        return self._by_chance
+    def is_by_chance(self, finding: Finding) -> bool:
+        """Whether it was found in random graphs, which may miss a fault that is still there."""
+        return finding.id in self._by_chance
 
-    def _search(self, run: Run) -> Search:
-        return Search(stored_target(run.target), self._command(run))
-
-    def _command(self, run: Run) -> str:
-        """The command that made the run, with each option that decides whether a fault shows."""
-        report = self._report
-        session = report.default_session or DEFAULT_SESSION
-        words = [report.command]
-        if not self._scan:
-            words.append(run.case)
-        if report.strict:
-            words.append("--strict")
-        if session.optimizer != DEFAULT_SESSION.optimizer:
-            words.append(f"--optimizer {session.optimizer}")
-        if session.threads != DEFAULT_SESSION.threads:
-            words.append(f"--threads {session.threads}")
-        for key, value in sorted(report.provider_options.get(run.provider, {}).items()):
-            words.append(f"--provider-option {run.provider}:{key}={value}")
-        if runtime(run.provider).in_onnxruntime:
-            words += [f"--session-option {option}" for option in spelled(report.session_options)]
-            words += [f"--custom-ops {library}" for library in report.custom_ops]
-        for env in sorted({item.against for item in timing_of(run).comparisons}):
-            words.append(f"--env {env}")
-        words += report.arguments
-        return as_read(as_stored(" ".join(word for word in words if word)))
-
-    def _sighting(self, op: str, run: Run, failing: Failing) -> Sighting:
-        points = _answered_points(run)
-        if self._scan and points >= run.points:
-            points = 0  # a case can be edited, but a scan's points change only with ovcheck's probes
-        return Sighting(op, run.dtype, run.opset, points, _left_out(run), failing)
-
-    def sightings(self, members: Iterable[Member]) -> list[tuple[Search, Sighting]]:
+    def sightings(self, members: Iterable[Member]) -> list[tuple[CommandLine, Sighting]]:
         """Where this report shows those findings."""
-        # By search, operator, dtype and opset: the first run, and the failing points by their kind.
-        places: dict[tuple[Search, str, str, int], tuple[Run, Counter[str]]] = {}
+        # By command line, operator, dtype and opset: the first run, and the failing points by their kind.
+        places: dict[tuple[CommandLine, str, str, int], tuple[Run, Counter[str]]] = {}
         for run, finding in members:
-            search = self._search(run)
+            line = self._lines[finding.id]
             for op in dict.fromkeys(finding.ops or [run.op]):
-                _, counts = places.setdefault((search, op, run.dtype, run.opset), (run, Counter()))
+                _, counts = places.setdefault((line, op, run.dtype, run.opset), (run, Counter()))
                 places_in_model = 1 + len(finding.also_at)
                 counts[str(finding.kind)] += finding.count * places_in_model
         return [
-            (search, self._sighting(op, run, tuple(sorted(counts.items()))))
-            for (search, op, _, _), (run, counts) in places.items()
+            (line, _sighting(line, op, run, tuple(sorted(counts.items()))))
+            for (line, op, _, _), (run, counts) in places.items()
         ]
 
-    def _tries(self, search: Search, sightings: Iterable[Sighting]) -> list[tuple[Sighting, list[Run]]]:
-        """Each sighting of that search, with the runs in which this report tried it again."""
-        runs = next((runs for now, runs in self._runs.items() if search.is_within(now)), {})
-        return [(item, runs.get(_variant_key(search, item), [])) for item in sightings]
+    def _tries(self, line: CommandLine, sightings: Iterable[Sighting]) -> list[tuple[Sighting, list[Run]]]:
+        """Each sighting of that command line, with the runs in which this report tried it again."""
+        runs = next((runs for now, runs in self._runs.items() if line.is_within(now)), {})
+        return [(item, runs.get(_variant_key(line, item), [])) for item in sightings]
 
     def unchecked(self, before: Seen) -> Seen:
-        """The earlier sightings of each search that this report did not repeat in full."""
-        return {search: items for search, items in before.items() if not self._repeats(search, items)}
+        """The earlier sightings of each command line that this report did not repeat in full."""
+        return {line: items for line, items in before.items() if not self._repeats(line, items)}
 
-    def _repeats(self, search: Search, sightings: Iterable[Sighting]) -> bool:
+    def _repeats(self, line: CommandLine, sightings: Iterable[Sighting]) -> bool:
         """Whether this report would have shown the fault at each of those sightings."""
-        tries = self._tries(search, sightings)
+        tries = self._tries(line, sightings)
         return all(runs and all(_would_show(run, item) for run in runs) for item, runs in tries)
 
     def lost(self, before: Seen, members: Sequence[Member]) -> bool:
         """Whether this report tried a variant that showed the fault, and could no longer judge it."""
-        shown = {(search.target, item.variant) for search, item in self.sightings(members)}
-        for search, items in before.items():
-            for item, runs in self._tries(search, items):
-                if (search.target, item.variant) not in shown and any(_hides(run, item) for run in runs):
+        shown = {(line.target, item.variant) for line, item in self.sightings(members)}
+        for line, items in before.items():
+            for item, runs in self._tries(line, items):
+                if (line.target, item.variant) not in shown and any(_hides(run, item) for run in runs):
                     return True
         return False
 
     def seen(self, before: Seen, members: Sequence[Member]) -> Seen:
         """This report's sightings of those findings, and the earlier sightings that it could not check."""
         seen = self.unchecked(before)
-        steady = [(run, finding) for run, finding in members if not self.is_by_chance(run)]
-        for search_now, item in self.sightings(steady):
-            search = next((wider for wider in seen if search_now.is_within(wider)), search_now)
-            by_variant = {old.variant: old for old in seen.get(search, ())}
-            earlier = _same_sighting(before, search_now, item)
+        steady = [(run, finding) for run, finding in members if not self.is_by_chance(finding)]
+        for now, item in self.sightings(steady):
+            line = next((wider for wider in seen if now.is_within(wider)), now)
+            by_variant = {old.variant: old for old in seen.get(line, ())}
+            earlier = _same_sighting(before, now, item)
             # Counts that differ a little from host to host must not change the list.
             failing = earlier.failing if earlier and is_alike(earlier.failing, item.failing) else item.failing
             by_variant[item.variant] = by_variant.get(item.variant, item)._replace(failing=failing)
-            seen[search] = frozenset(by_variant.values())
+            seen[line] = frozenset(by_variant.values())
         return seen
 
 
-def _same_sighting(seen: Seen, search: Search, sighting: Sighting) -> Sighting | None:
-    """The stored sighting of that variant, by that search or one that differs in --dtype and --opset."""
-    for stored_search, items in seen.items():
-        if search.overlaps(stored_search):
+def _same_sighting(seen: Seen, line: CommandLine, sighting: Sighting) -> Sighting | None:
+    """The stored sighting of that variant, by that command or one that differs in --dtype and --opset."""
+    for stored, items in seen.items():
+        if line.overlaps(stored):
             for item in items:
                 if item.variant == sighting.variant:
                     return item
@@ -223,10 +226,10 @@ def _same_sighting(seen: Seen, search: Search, sighting: Sighting) -> Sighting |
 def joined_seen(parts: Sequence[Seen], combine: Callable[[list[int]], int]) -> Seen:
     """All the sightings of the parts. `combine` makes one count of failing points from several."""
     seen = {}
-    for search in dict.fromkeys(search for part in parts for search in part):
-        items = [item for part in parts for item in part.get(search, ())]
+    for line in dict.fromkeys(line for part in parts for line in part):
+        items = [item for part in parts for item in part.get(line, ())]
         by_variant = grouped(items, lambda item: item.variant)
-        seen[search] = frozenset(_joined_sighting(same, combine) for same in by_variant)
+        seen[line] = frozenset(_joined_sighting(same, combine) for same in by_variant)
     return seen
 
 

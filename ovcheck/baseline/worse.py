@@ -8,7 +8,7 @@ from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.report import WorseFault
 
 
-class _Spread(NamedTuple):
+class _Beyond(NamedTuple):
     """Where some findings reach beyond what is accepted."""
 
     ops: set[str]
@@ -18,9 +18,9 @@ class _Spread(NamedTuple):
 
 def how_worse(fault_id: str, matches: Sequence[Match]) -> WorseFault:
     """What is new in a fault of which the list names some findings, and does not accept all."""
-    spread = _Spread(set(), set(), set())
-    _add_beyond_entries(spread, matches)
-    _add_unlisted(spread, matches)
+    beyond = _Beyond(set(), set(), set())
+    _add_of_listed(beyond, matches)
+    _add_of_unlisted(beyond, matches)
     excesses = {excess for match in matches for excess in match.excesses}
     exceeded = {item.entry.id for match in matches if not match.accepted for item in match.entries}
     still_accepted = [
@@ -31,9 +31,9 @@ def how_worse(fault_id: str, matches: Sequence[Match]) -> WorseFault:
     return WorseFault(
         fault_id,
         was=_exceeded_severity(matches),
-        ops=sorted(spread.ops),
-        variants=[f"{op} {dtype}@{opset}" for op, dtype, opset in sorted(spread.variants)],
-        kinds=list(map(FindingKind, sorted(spread.kinds))),
+        ops=sorted(beyond.ops),
+        variants=[f"{op} {dtype}@{opset}" for op, dtype, opset in sorted(beyond.variants)],
+        kinds=list(map(FindingKind, sorted(beyond.kinds))),
         points=sum(excess.points for excess in excesses),
         accepted_points=sum(excess.accepted_points for excess in excesses),
         still_accepted=still_accepted,
@@ -49,35 +49,35 @@ def _exceeded_severity(matches: Sequence[Match]) -> Severity:
     return Severity.UNKNOWN
 
 
-def _add_beyond_entries(spread: _Spread, matches: Sequence[Match]) -> None:
+def _add_of_listed(beyond: _Beyond, matches: Sequence[Match]) -> None:
     """Adds the operators, variants and kinds that a finding's own entries lack."""
     for match in matches:
         if not match.entries or any(item.reaches(match) for item in match.entries):
             continue
         known = {variant for item in match.entries for variant in item.by_variant}
         for spot in match.points:
-            _add_variant(spread, spot, known)
+            _add_variant(beyond, spot, known)
             if any(item.lacks_kind(spot) for item in match.entries):
-                spread.kinds.add(spot.kind)
+                beyond.kinds.add(spot.kind)
 
 
-def _add_unlisted(spread: _Spread, matches: Sequence[Match]) -> None:
+def _add_of_unlisted(beyond: _Beyond, matches: Sequence[Match]) -> None:
     """Adds the operators, variants and kinds that only findings with no entry have."""
     listed = {(spot.variant, spot.kind) for match in matches if match.entries for spot in match.points}
     known = {variant for variant, _ in listed}
     unlisted = {spot for match in matches if not match.entries for spot in match.points}
     for spot in unlisted:
-        _add_variant(spread, spot, known)
+        _add_variant(beyond, spot, known)
         if spot.variant in known and (spot.variant, spot.kind) not in listed:
-            spread.kinds.add(spot.kind)
+            beyond.kinds.add(spot.kind)
 
 
-def _add_variant(spread: _Spread, spot: Spot, known: set[tuple[str, str, int]]) -> None:
+def _add_variant(beyond: _Beyond, spot: Spot, known: set[tuple[str, str, int]]) -> None:
     """Adds the spot's operator if no known variant has it, or else its variant if that is not known."""
     if spot.variant in known:
         return
     op, _, _ = spot.variant
     if any(op == known_op for known_op, _, _ in known):
-        spread.variants.add(spot.variant)
+        beyond.variants.add(spot.variant)
     else:
-        spread.ops.add(op)
+        beyond.ops.add(op)

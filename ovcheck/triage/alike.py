@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ovcheck.results.errors import error_words
 from ovcheck.results.kinds import FindingKind, Region, Severity, position_in
+from ovcheck.results.parts import parts_of
 from ovcheck.results.report import Finding, Report, Run, stable_id
 from ovcheck.text import grouped
 from ovcheck.triage.migration import as_first_judged
@@ -37,10 +38,11 @@ class Group(NamedTuple):
 
 def alike_groups(report: Report) -> list[Group]:
     """The report's findings, grouped by their looks, with the worst group first."""
-    first_judged = [(run, as_first_judged(finding)) for run, finding in report.findings()]
     roots: dict[str, Root] = {}
-    for same_subject in grouped(sorted(first_judged, key=plainness), _target_and_subject):
-        roots |= _roots(same_subject)
+    for part in parts_of(report):  # a finding keeps the id that its own command gave it
+        first_judged = [(run, as_first_judged(finding)) for run, finding in part.findings()]
+        for same_subject in grouped(sorted(first_judged, key=plainness), _target_and_subject):
+            roots |= _roots(same_subject)
     members = sorted(report.findings(), key=plainness)
     groups = []
     for same_root in grouped(members, lambda member: roots[member[1].id]):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from ovcheck.api.merging import merged
 from ovcheck.baseline.accepted import updated_entries, with_accepted
 from ovcheck.baseline.accepted_edit import update_accepted
 from ovcheck.baseline.accepted_file import Entry, read_accepted
@@ -19,7 +20,7 @@ from ovcheck.render.accepted import accepted_lines
 from ovcheck.render.fault import with_faults
 from ovcheck.results.evidence import is_pass
 from ovcheck.results.kinds import FindingKind, Presence, Severity, Status
-from ovcheck.results.report import Finding, Fuzzing, Host, Report, Run, stable_id
+from ovcheck.results.report import Finding, Fuzzing, Host, Report, Run, Shard, stable_id
 
 A, B = "a" * 12, "b" * 12
 OPS = ("Max", "Min", "Sum")
@@ -177,7 +178,7 @@ def test_a_fault_of_two_providers_is_followed_on_each(path):
     assert news(both, read_accepted(path)) == []
     update(path, both)
     (entry,) = entries = read_accepted(path)
-    assert (entry.target, sorted(search.target for search in entry.seen)) == ("cpu", list(BOTH))
+    assert (entry.target, sorted(item.target for item in entry.seen)) == ("cpu", list(BOTH))
     for provider in BOTH:
         alone = night(MAX, THROUGH_OPENVINO, providers=[provider])
         assert (news(alone, entries), updated_entries(alone, entries)) == ([], entries)
@@ -376,3 +377,27 @@ def test_a_fault_is_bisected_on_the_provider_that_shows_it():
     tried = {version: night(*found, providers=["openvino"]) for version, found in bugs.items()}
     (timeline,) = timelines(list(tried), tried)
     assert (timeline.fault, timeline.introduced, timeline.fixed) == (A, "2", "4")
+
+
+def test_a_merged_report_accepts_and_ends_what_its_commands_would():
+    entries = updated_entries(night(MIN._replace(fault=B), ops=["Min"], command="run"), listed(MAX))
+    scan = night(MAX, ops=["Max"])
+    both = with_faults(replace(merged({"a": scan, "b": night(ops=["Min"], command="run")}), faults=None))
+    held = with_accepted(both, entries)
+    assert (is_pass(held), [item.id for item in held.accepted.gone]) == (True, [B])
+    assert updated_entries(both, entries) == listed(MAX)
+    fuzzed = with_faults(replace(merged({"a": scan, "b": night(ops=["Min"], command="fuzz")}), faults=None))
+    assert (news(fuzzed, entries), updated_entries(fuzzed, entries)) == ([], entries)
+
+
+@pytest.mark.parametrize(
+    "how", [{"excluded": ["Min"]}, {"shard": Shard(1, 2, "", operators={"Max": 1, "Sum": 1, "Min": 2})}]
+)
+def test_what_was_left_out_is_neither_gone_nor_fixed_nor_lost(how):
+    before = night(MAX, MIN._replace(fault=B))
+    later = night(MAX, ops=["Max", "Sum"], **how)
+    entries = updated_entries(before, [])
+    assert (news(later, entries), updated_entries(later, entries)) == ([], entries)
+    changes = compare(before, later)
+    assert (changes.items, changes.faults, changes.removed) == ([], [], [])
+    assert [item.kind for item in compare(before, night(MAX, ops=["Max"], **how)).items] == ["lost"]
