@@ -253,7 +253,7 @@ def _script_blocks(report: Report, run: Run, finding: Finding, call: Counterexam
     script = steps(report, run, finding, call, _SCRIPT_BYTES // 2)
     if script.attached:
         return []
-    case = finding_case("case", run, finding, call)
+    case = finding_case("case", run, finding, call, report.fault_id(finding))
     blocks = [
         md.text(f"This shows that {FindingText(finding).headline(run)}, in {variants_text([run])}."),
         *script.blocks,
