@@ -6,7 +6,7 @@ from typing import Self
 from ovcheck.errors import InputError, suggest
 
 
-class _Open(StrEnum):
+class OpenEnum(StrEnum):
     """An enum that takes any value: a later release may add members, and its reports must still open."""
 
     @classmethod
@@ -16,7 +16,7 @@ class _Open(StrEnum):
         return member
 
 
-class FindingKind(_Open):
+class FindingKind(OpenEnum):
     """How a result is wrong, worst first."""
 
     CRASH = auto()
@@ -32,7 +32,7 @@ class FindingKind(_Open):
     SLOW = auto()
 
 
-class Severity(_Open):
+class Severity(OpenEnum):
     """How much a finding matters, worst first."""
 
     UNKNOWN = ""  # in a report from before there were severities
@@ -60,7 +60,7 @@ class Status(StrEnum):
     SKIPPED = auto()
 
 
-class Region(_Open):
+class Region(OpenEnum):
     """The side of a sweep on which a finding lies. Two tails are two findings."""
 
     NONE = ""
@@ -69,13 +69,13 @@ class Region(_Open):
     NAN = auto()
 
 
-class SessionKind(_Open):
+class SessionKind(OpenEnum):
     ANY = ""
     ISOLATED = auto()
     DEFAULT = auto()
 
 
-class ChangeKind(_Open):
+class ChangeKind(OpenEnum):
     NEW = auto()
     WORSE = auto()
     LOST = auto()
@@ -84,7 +84,7 @@ class ChangeKind(_Open):
     UNJUDGED = auto()
 
 
-class GrowthVerdict(_Open):
+class GrowthVerdict(OpenEnum):
     NONE = ""
     KEPT = auto()
     EXCEEDED = auto()
@@ -96,7 +96,7 @@ class GrowthVerdict(_Open):
 UNDECIDED_GROWTH = (GrowthVerdict.UNCLEAR, GrowthVerdict.TOO_SMALL)  # the promise may be broken, or not
 
 
-class Presence(_Open):
+class Presence(OpenEnum):
     """Whether one release has one fault."""
 
     FAILS = auto()
