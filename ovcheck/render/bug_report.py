@@ -22,7 +22,6 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import (
     DEFAULT_ENV,
     LATEST_ENV,
-    ONNXRUNTIME_CAUSES,
     FindingKind,
     Presence,
     Severity,
@@ -35,6 +34,7 @@ from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
 from ovcheck.runtimes.session_options import spelled
 from ovcheck.text import clipped, listed, some_of
 from ovcheck.triage.known_cases import upstream_link
+from ovcheck.triage.links import vendor_of
 
 _SCRIPT_ROOM = 40_000  # of GitHub's 65,536 characters
 # These keep the rest of the issue short, so that the script is not far down.
@@ -86,12 +86,6 @@ def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
 
 def _has_other_id(fault: Fault, start: str) -> bool:
     return any(id_.startswith(start) for id_ in fault.other_ids)
-
-
-def vendor_of(run: Run, finding: Finding) -> Vendor | None:
-    """Who can fix the finding. The graph optimizer is ONNX Runtime's, whichever provider gets its result."""
-    record = runtime(run.provider)
-    return ONNXRUNTIME if record.in_onnxruntime and finding.cause in ONNXRUNTIME_CAUSES else record.vendor
 
 
 def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexample], wanted: str) -> str:
