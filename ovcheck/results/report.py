@@ -28,6 +28,7 @@ from ovcheck.results.record import Number as Number
 from ovcheck.results.record import Record
 from ovcheck.results.remarks import Remark
 from ovcheck.results.timeline import Releases, Timeline
+from ovcheck.results.trigger import Trigger
 from ovcheck.text import grouped
 
 
@@ -233,6 +234,7 @@ class Finding(Record, frozen=True):
     convention: str = ""  # for the severity `convention`: why the spec does not settle it
     graph: str = ""  # for `ovcheck fuzz`: as ONNX text
     root: str = ""  # for `ovcheck fuzz`: a digest of what all the graphs with this fault share
+    trigger: Trigger | None = None  # of one finding of each kind in a fault
     fault: str = ""  # its fault's id, where experiments or its case tell that; else its looks decide
     blamed: str = ""  # the provider whose project is at fault, if that is not the run's provider
     only_exposed: bool = False  # the cause, a part of ONNX Runtime, only exposes a fault of the provider
