@@ -1,0 +1,1 @@
+"""`ovcheck scan --export`: the probes as tests in the layout of ONNX's node tests."""
