@@ -77,8 +77,8 @@ def _first_difference(got: Outline, true: Outline, dtype: str, true_dtype: str) 
 
 def failure_message(failure: Failure) -> Remark | None:
     if failure.any_input:
-        return joined(quoted(failure.message), Remark(Detail.DOES_NOT_LOAD))
-    return quoted(failure.message)
+        return joined(quoted(failure.point), Remark(Detail.DOES_NOT_LOAD))
+    return quoted(failure.point)
 
 
 class _FailedCall(NamedTuple):

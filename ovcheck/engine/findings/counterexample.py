@@ -94,7 +94,7 @@ def counterexample_of(block: Block, execution: Execution, calls: Calls, timeout:
         truths={},
         wrong=None,
         timeout=timeout,
-        error=failure.message if failure else "",
+        error=(failure.whole or failure.message) if failure else "",
         default_session=calls.default,
         optimizer=calls.settings.optimizer,
         threads=calls.settings.threads,

@@ -1,6 +1,6 @@
 """Whether a wrong result is right by another reading of the spec, or like that of its function body."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +21,6 @@ from ovcheck.results.kinds import FindingKind
 
 _NUDGES = 8  # tries of a function body, each of which costs a pass through onnx's evaluator
 _NUDGE_SHARE = 1 / 4096  # enough to change how a float32 sum rounds, and too little to change its size
-_SCALING_SHARE = 1 / 128  # enough to move a bfloat16
 _AS_FAR = 4  # errors within this factor count as alike: two ways to round never give the very same error
 _BODY_DIFFERS = "the spec contradicts itself, as its own function body gives such a result too"
 
@@ -71,12 +70,13 @@ def like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> C
     convention = Convention("like-the-body", _BODY_DIFFERS, keeps_ids=point is not block)
     if not cause:
         provider_error = _largest_error(outcome.got[key.output], truth)
-        errors = _body_errors(point, key.output, _nudged, range(1))
+        errors = _body_errors(point, key.output, tries=1)
         return convention if any(error * _AS_FAR >= provider_error for error in errors) else None
     # Whether one-pass variance shows depends on how the data rounds.
-    if any(_body_errors(point, key.output, _nudged, range(_NUDGES))):
+    if any(_body_errors(point, key.output, _NUDGES)):
         return convention
-    if any(_body_errors(point, key.output, _scaled, range(1, _NUDGES))):
+    # A nudge is too small to move a 16-bit float.
+    if dtypes.is_narrow(truth.dtype) and any(_body_errors(_in_float32(point), key.output, _NUDGES)):
         return convention._replace(keeps_ids=True)
     return None
 
@@ -94,15 +94,13 @@ def _as_lone_node(block: Block) -> Block | None:
     return single_block(node, tensors, frozenset())
 
 
-def _body_errors(
-    point: Block, output: str, move: Callable[[Array, int], Array], steps: range
-) -> Iterator[float]:
-    """The largest error of the function body, each time that it is wrong on the first input, moved."""
+def _body_errors(point: Block, output: str, tries: int) -> Iterator[float]:
+    """The largest error of the function body, each time that it is wrong as the first input is nudged."""
     node = point.subject
     assert isinstance(node, Node)
     data = point.tensors[node.inputs[0]]
-    for step in steps:
-        moved = single_block(node, point.tensors | {node.inputs[0]: move(data, step)}, frozenset())
+    for step in range(tries):
+        moved = single_block(node, point.tensors | {node.inputs[0]: _nudged(data, step)}, frozenset())
         body = body_results(node, moved.tensors).get(output)
         if body is None:
             return
@@ -119,9 +117,13 @@ def _nudged(data: Array, step: int) -> Array:
     return round_to(dtypes.widen(data) * (1 + shares), data.dtype)
 
 
-def _scaled(data: Array, step: int) -> Array:
-    """The data scaled as a whole. In 16 bits, neighbours that differ at all have a large variance."""
-    return round_to(dtypes.widen(data) * (1 - step * _SCALING_SHARE), data.dtype)
+def _in_float32(point: Block) -> Block:
+    """The point with its 16-bit floats as float32, in which the body takes their variance too."""
+    tensors = {
+        name: tensor.astype(np.float32) if dtypes.is_narrow(tensor.dtype) else tensor
+        for name, tensor in point.tensors.items()
+    }
+    return single_block(point.subject, tensors, frozenset())
 
 
 def _is_right(got: Array, truth: Truth) -> bool:

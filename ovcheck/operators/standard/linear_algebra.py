@@ -232,7 +232,9 @@ _ORDER_OF_CAPITALS = Convention(
 
 def _einsum_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     equation = call.get("equation")
-    if call.node.opset < 28 and "->" not in equation and equation != equation.lower():
+    kept = [letter for letter in equation if letter.isalpha() and equation.count(letter) == 1]
+    mixes_cases = len({letter.isupper() for letter in kept}) == 2
+    if call.node.opset < 28 and "->" not in equation and mixes_cases:
         yield _ORDER_OF_CAPITALS, []
 
 
