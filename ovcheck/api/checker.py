@@ -279,6 +279,10 @@ class Checker:
             precision=dict(self.pool.precision),
             fail_on=self.settings.fail_on,
         )
+        if result.counterexamples:
+            from ovcheck.triage.links import with_links
+
+            report = with_links(report, result.counterexamples)
         report = with_faults(structs.replace(report, shard=self._completed_shard(report)))
         if self.accepted is not None:
             from ovcheck.baseline.accepted import with_accepted
