@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ovcheck import limits
 from ovcheck.results.report import Fault, Host, Part, Report, Run
 
 MERGED = "report"  # the `command` of a report that holds the work of several commands
@@ -75,3 +76,15 @@ def has_no_work(report: Report) -> bool:
         return True
     shards_with_work = set(report.shard.operators.values())
     return bool(shards_with_work) and report.shard.number not in shards_with_work
+
+
+def check_parts(report: Report) -> None:
+    """Raises ValueError if a stored report's shard, parts or hosts do not fit it."""
+    shard = report.shard
+    if shard and not 1 <= shard.number <= shard.count <= limits.SHARDS:
+        raise ValueError(f"there is no shard {shard.number}/{shard.count}")
+    every_run = set(range(len(report.runs)))
+    if report.parts and {position for part in report.parts for position in part.runs} != every_run:
+        raise ValueError("its parts do not hold its runs")
+    if report.hosts and {position for item in report.hosts for position in item.runs} != every_run:
+        raise ValueError("its hosts do not hold its runs")
