@@ -59,6 +59,7 @@ class Execution:
     batched: bool = False
     calls: Calls = field(default_factory=Calls)
     later: list[ResultSlice] = field(default_factory=list)  # of repeated calls, if any gave another result
+    opened: bool = True  # the model loaded
 
     @classmethod
     def of(cls, stacks: list[Array], points: int = 1, **details: Any) -> "Execution":
@@ -158,7 +159,7 @@ def _refusal_remark(declined: Declined) -> Remark:
     return Remark(declined.refusal, str(declined) if declined.refusal is Refusal.CANNOT_LOAD else "")
 
 
-def _has_function(node: Node) -> bool:
+def has_function(node: Node) -> bool:
     """Whether a provider might take the node as the nodes of a function body."""
     schema: Any = node.schema
     return schema is None or schema.has_function or schema.has_context_dependent_function
@@ -229,6 +230,7 @@ class Executor:
             except Declined as declined:
                 return Execution(declined=_refusal_remark(declined), calls=execution.calls)
             execution.placement = reply.placement
+            execution.opened = reply.opened
             execution.slices += [ResultSlice(positions[s.positions], s.result) for s in reply.slices]
         if execution.calls.repeats:
             _split_repeats(execution)
@@ -266,7 +268,7 @@ class Executor:
             if uptake in (Uptake.WHOLE, Uptake.EXPANDED):
                 return Preview(model, attempt, uptake)
             # If the node has no function body, a partial uptake can only be of our Identity padding.
-            if uptake is Uptake.UNKNOWN or any(_has_function(node) for node in block.subject.nodes):
+            if uptake is Uptake.UNKNOWN or any(has_function(node) for node in block.subject.nodes):
                 return Preview()
         key = _DeclinedKey(models(NO_PADDING, _REBUILT), self.isolated.settings, default=False)
         self._declined[key] = refusal, ""

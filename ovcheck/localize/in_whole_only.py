@@ -9,6 +9,7 @@ from ovcheck import reference
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock, adjusted
+from ovcheck.engine.findings.blame import with_blame
 from ovcheck.engine.findings.build import finding_id
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example, worst_element
 from ovcheck.engine.findings.example_values import with_values
@@ -58,7 +59,7 @@ def finding_in_whole(
         return None
     of_optimizer = calls.settings.optimizer != "off" and trial.target.runtime.in_onnxruntime
     if of_optimizer:
-        of_optimizer = SessionSwitches(trial, expected, key).cured(calls.changed(optimizer="off"))
+        of_optimizer = SessionSwitches(trial, outcome, key).cured(calls.changed(optimizer="off"))
     call = make_counterexample(outcome, key, calls, trial.runner.timeout)
     graded = grade(judged.outcome, lone_key)
     finding = Finding(
@@ -76,7 +77,7 @@ def finding_in_whole(
         convention=graded.convention.why if graded.convention else "",
         lowered_from=graded.lowered_from,
     )
-    return finding, call
+    return with_blame(finding, call, trial, outcome, calls)
 
 
 def _left_to_cpu(nodes: Sequence[Node], execution: Execution) -> bool:

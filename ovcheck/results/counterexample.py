@@ -39,3 +39,4 @@ class Counterexample(NamedTuple):
     # Where the optimizer only exposes the fault: the graph that it handed to the provider. That takes the
     # same fed inputs, holds the constants, and names its outputs alike.
     rewritten: Graph | None = None
+    on_cpu: bool = False  # the finding is blamed on the CPU provider, and this is that provider's call

@@ -269,6 +269,15 @@ class Runner:
         answer = self._ask_about(model, {"rewrites": True, "settings": self.target.default_session})
         return bool(answer.get("rewrites"))
 
+    def loads(self, model: bytes, settings: SessionSettings) -> bool:
+        """Whether ONNX Runtime's loader and optimizer get through the model, with no kernel made."""
+        return bool(self._ask_about(model, {"loads": True, "settings": settings}).get("loads"))
+
+    def rewritten(self, model: bytes, settings: SessionSettings) -> bytes:
+        """The model as ONNX Runtime's loader and optimizer leave it, or b"" if they fail."""
+        _, saved = self._ask({"rewritten": True, "settings": settings}, [np.frombuffer(model, np.uint8)])
+        return saved[0].tobytes() if saved else b""
+
     def uptake(self, model: bytes, settings: SessionSettings | None = None) -> Uptake:
         """What a session, by default an isolated one, would take of the model, for a fiftieth of its cost.
 

@@ -72,7 +72,7 @@ class FindingBuilder:
         confirmed = self._confirm()
         only_expect = self._only_expect_objects(confirmed)
         session = self._session_cause(confirmed, only_expect)
-        if session.calls.default and self._is_due_to_something_else(confirmed.example, session.name):
+        if session.calls.default and self._is_due_to_something_else(confirmed.example, session):
             return None
         rerun = confirmed.rerun
         if session.name:
@@ -100,7 +100,14 @@ class FindingBuilder:
             remarks.append(Remark(Detail.ALSO_ORDINARY))
         finding, call = self._finding_and_call(graded, session, remarks)
         finding = structs.replace(finding, cause=cause, only_in=only_in)
-        return self._with_extent(finding, ranges), call
+        if session.ruled_out == OPTIMIZER and finding.severity is Severity.UNSUPPORTED:
+            finding = structs.replace(finding, lowered_from=Severity.SERIOUS)
+        finding = self._with_extent(finding, ranges)
+        if only_expect or not self.trial.target.runtime.falls_back:
+            return finding, call
+        from ovcheck.engine.findings.blame import with_blame  # a run that passes needs none of it
+
+        return with_blame(finding, call, self.trial, graded.example, session.calls)
 
     def _confirm(self) -> Confirmation:
         rerun = Rerun(self.trial, self.experiment, self.key)
@@ -126,25 +133,25 @@ class FindingBuilder:
         unrepeated = seen.default and Detail.NOT_REPEATABLE in confirmed.doubts
         if only_expect or unrepeated or self.key.kind is FindingKind.DISAGREE or not example.mismatches:
             return no_cause
-        failure = example.execution.failure
-        switches = SessionSwitches(trial, example.expected, self.key, failure.message if failure else "")
+        switches = SessionSwitches(trial, example, self.key)
         if self.has_default_session:
             found = switches.find(seen)
-            return found if found.name or seen.default else no_cause
+            return found if found.name or seen.default else found._replace(calls=no_cause.calls)
         if self.key.kind is FindingKind.TIMEOUT:
             return no_cause
         return switches.find_in_setup(no_cause.calls)
 
-    def _is_due_to_something_else(self, example: JudgedBlock, cause: str | None) -> bool:
+    def _is_due_to_something_else(self, example: JudgedBlock, session: SessionCause) -> bool:
         """Whether a default session's mismatch lies in a size that ovcheck chose, or in the CPU provider."""
-        if example.expected.resized and not self.key.output and not cause:
+        runs_somewhere = session.name or session.ruled_out
+        if example.expected.resized and not self.key.output and not runs_somewhere:
             return True  # it fails in any session, so the graph may not be meant for this size
-        return example.execution.left_all_to_cpu and cause != OPTIMIZER
+        return example.execution.left_all_to_cpu and OPTIMIZER not in (session.name, session.ruled_out)
 
     def _only_in(self, confirmed: Confirmation, calls: Calls) -> SessionKind:
         """The one kind of session that has the finding, or ANY."""
         expected = confirmed.example.expected
-        switches = SessionSwitches(self.trial, expected, self.key)
+        switches = SessionSwitches(self.trial, confirmed.example, self.key)
         if calls.default and expected.resized:  # the isolated run has not met this size
             isolated = self.trial.executor.isolated._replace(fresh=True)
             return SessionKind.DEFAULT if switches.cured(isolated) else SessionKind.ANY
@@ -219,6 +226,8 @@ class FindingBuilder:
             identities_before=example.execution.attempt.padding.leading,
             identities_after=example.execution.attempt.padding.trailing,
             optimizer_pass=", ".join(session.passes),
+            ruled_out=session.ruled_out,
+            ruled_out_pass=", ".join(session.ruled_out_passes),
             safe_optimizer=session.safe_level,
             session_options=dict(session.options),
             severity=graded.grade.severity,

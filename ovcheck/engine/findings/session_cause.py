@@ -1,18 +1,23 @@
 """Causes that lie in how a session is set up or used. Each is confirmed by switching that one thing off."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import NamedTuple
 
-from ovcheck.engine.counts import FindingKey
-from ovcheck.engine.expected import ExpectedBlock
+from ovcheck.engine.counts import FindingKey, keyed_mismatches
+from ovcheck.engine.findings.severity import grade
+from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.shrink import shrink_list
 from ovcheck.engine.trial import Trial
 from ovcheck.ir.graph import Graph
-from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, SESSION_OPTION, THREADS, FindingKind
+from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, SESSION_OPTION, THREADS, FindingKind, Severity
 from ovcheck.runtimes import canary
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS, SessionOptions
+
+_LESSER_SEVERITIES = (Severity.ACCURACY, Severity.CONVENTION)
 
 
 class SessionCause(NamedTuple):
@@ -21,6 +26,30 @@ class SessionCause(NamedTuple):
     passes: tuple[str, ...] = ()  # the fewest whose removal cures it
     safe_level: str = ""  # an optimizer level that is right, where no pass is named
     options: SessionOptions = ()  # the fewest session options whose removal cures it
+    ruled_out: str = ""  # a cause without which the call is only wrong in another way
+    ruled_out_passes: tuple[str, ...] = ()
+
+
+class _Effect(Enum):
+    """What other calls do to a finding."""
+
+    STAYS = auto()
+    CHANGES = auto()  # its output is wrong in another way, or the call gives no result
+    MOVES = auto()  # a failed call runs but is wrong, or another output is wrong in place of its own
+    CURES = auto()
+
+
+def wrong_outputs(outcome: JudgedBlock, severity: Severity = Severity.SERIOUS) -> set[str]:
+    """The outputs that are wrong at a point, with "" for a failed call.
+
+    A slight error or a convention counts only if it is no better than `severity`.
+    """
+    wrong = set()
+    for key, *_ in keyed_mismatches(outcome):
+        found = grade(outcome, key).severity
+        if not key.output or found not in _LESSER_SEVERITIES or found.rank <= severity.rank:
+            wrong.add(key.output)
+    return wrong
 
 
 @dataclass
@@ -28,32 +57,75 @@ class SessionSwitches:
     """Runs one failing point in other sessions, to see which of them cure it."""
 
     trial: Trial
-    expected: ExpectedBlock  # one failing point
+    seen: JudgedBlock  # one failing point
     key: FindingKey
-    error: str = ""  # the runtime's message
+    _by_symptom: bool = False  # calls cure the finding once its own symptom is gone, whatever else is wrong
+    _effects: dict[tuple[Calls, bool], _Effect] = field(default_factory=dict)
 
     def cured(self, calls: Calls) -> bool:
-        """Whether these calls give a result in which the finding's output is right."""
-        outcome = self.trial.with_calls(calls).check(self.expected)
-        if outcome.execution.outputs_at(0) is None:
-            return False
+        """Whether these calls give a result in which the finding's output is right, and spoil no other."""
+        return self._effect(calls) is _Effect.CURES
+
+    def _effect(self, calls: Calls) -> _Effect:
+        known_as = calls._replace(earlier=None), bool(calls.earlier)  # inputs cannot be hashed
+        if known_as not in self._effects:
+            self._effects[known_as] = self._measure(calls)
+        effect = self._effects[known_as]
+        if not self._by_symptom:
+            return effect
+        return _Effect.CURES if effect in (_Effect.MOVES, _Effect.CURES) else _Effect.STAYS
+
+    def _measure(self, calls: Calls) -> _Effect:
+        outcome = self.trial.with_calls(calls).check(self.seen.expected)
         output = self.key.output
-        if not output:  # the finding is a failed call
-            return True
-        return output in outcome.got and all(item.output != output for item in outcome.mismatches)
+        if (output, self.key.kind) in outcome.mismatch_keys:
+            return _Effect.STAYS
+        if outcome.execution.outputs_at(0) is None:
+            return _Effect.CHANGES
+        if output and (
+            output not in outcome.got or any(item.output == output for item in outcome.mismatches)
+        ):
+            return _Effect.CHANGES
+        already_wrong = {item.output for item in self.seen.mismatches}
+        if all(item.output in already_wrong for item in outcome.mismatches):
+            return _Effect.CURES
+        return _Effect.MOVES if wrong_outputs(outcome) - already_wrong else _Effect.CURES
 
     def find(self, seen: Calls) -> SessionCause:
-        """Which of threads, a session option, the optimizer and an earlier call the finding needs, if any.
+        """Which of threads, a session option, the optimizer and an earlier call the finding needs, if any."""
+        return self._with_ruled_out(SessionSwitches._find, seen)
 
-        Threads come first, because a race could pass for any other cause by chance.
-        """
+    def find_in_setup(self, calls: Calls) -> SessionCause:
+        """The session options or the optimizer's passes without which the finding is gone, if any."""
+        return self._with_ruled_out(SessionSwitches._find_in_setup, calls)
+
+    def _with_ruled_out(
+        self, search: Callable[["SessionSwitches", Calls], SessionCause], calls: Calls
+    ) -> SessionCause:
+        """The cause that a search finds, with any other whose removal only changes how the call is wrong."""
+        found = search(self, calls)
+        if {_Effect.MOVES, _Effect.CHANGES}.isdisjoint(self._effects.values()):
+            return found
+        suspect = search(replace(self, _by_symptom=True), calls)
+        if suspect.name and (suspect.name, suspect.passes) != (found.name, found.passes):
+            return found._replace(ruled_out=suspect.name, ruled_out_passes=suspect.passes)
+        return found
+
+    def _find(self, seen: Calls) -> SessionCause:
+        """Tries threads first, because a race could pass for any other cause by chance."""
         calls = seen._replace(fresh=True)
-        if calls.settings.threads > 1 and self.cured(calls.changed(threads=1)):
-            return SessionCause(THREADS, calls)
-        calls = calls.changed(threads=1)
+        if calls.settings.threads > 1:
+            effect = self._effect(calls.changed(threads=1))
+            if effect is _Effect.CURES:
+                return SessionCause(THREADS, calls)
+            if effect is _Effect.STAYS:
+                calls = calls.changed(threads=1)
         first = calls._replace(earlier=None, repeats=0)
-        if not self.cured(first):
-            return self.find_in_setup(first)
+        effect = self._effect(first)
+        if effect is _Effect.STAYS:
+            return self._find_in_setup(first)
+        if effect is not _Effect.CURES:
+            return SessionCause(None, seen)
         repeated = first._replace(repeats=max(calls.repeats, FEWEST_REPEATS))
         if not self.cured(repeated):
             return SessionCause(LATER_CALL, repeated)
@@ -63,11 +135,8 @@ class SessionSwitches:
                 return SessionCause(LATER_CALL, after_earlier)
         return SessionCause(None, seen)
 
-    def find_in_setup(self, calls: Calls) -> SessionCause:
-        """The session options or the optimizer's passes without which the finding is gone, if any.
-
-        Options come first, because one may switch on a pass.
-        """
+    def _find_in_setup(self, calls: Calls) -> SessionCause:
+        """Tries the options first, because one may switch on a pass."""
         # The calls are repeated. Otherwise any new session would seem to cure a mismatch of later calls.
         repeated = calls._replace(repeats=FEWEST_REPEATS)
         if options := self._options_to_blame(repeated):
@@ -103,7 +172,7 @@ class SessionSwitches:
         levels = list(OPTIMIZER_LEVELS)
         lower = levels[: levels.index(current)]
         # A graph that does not load at one level may fail to load with the optimizer off for another reason.
-        graph_fails = not self.key.output and isinstance(self.expected.block.subject, Graph)
+        graph_fails = not self.key.output and isinstance(self.seen.expected.block.subject, Graph)
         if graph_fails and not self._is_slow:
             return lower[::-1]
         return lower[:1]
@@ -116,8 +185,9 @@ class SessionSwitches:
 
         every_pass = self.trial.runner.passes(canary.MODEL)
         # A pass names the nodes that it makes after itself, so an error may tell which one it was.
+        failure = self.seen.execution.failure
         for name in every_pass:
-            if name in self.error and cures([name]):
+            if failure and name in failure.message and cures([name]):
                 return (name,)
         if every_pass and cures(every_pass):
             return tuple(shrink_list(every_pass, cures))

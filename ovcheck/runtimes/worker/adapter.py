@@ -130,6 +130,14 @@ class Adapter(Protocol):
         """Whether the runtime's optimizer changes the model."""
         return False
 
+    def loads(self, model: bytes, settings: SessionSettings) -> bool:
+        """Whether the loader and the optimizer get through the model. Asked only of the CPU provider."""
+        return True
+
+    def rewritten(self, model: bytes, settings: SessionSettings) -> bytes:
+        """The model as those leave it, or b"" if that is not known. Asked only of the CPU provider."""
+        return b""
+
 
 def load_adapter(request: Header) -> Adapter:
     """Makes the adapter that the request names as FILE:CLASS.

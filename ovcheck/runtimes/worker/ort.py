@@ -148,6 +148,17 @@ class OrtAdapter:
             level = "basic"  # another provider takes its nodes after the basic passes
         return is_rewritten(self._ort, model, level)
 
+    def loads(self, model: bytes, settings: SessionSettings) -> bool:
+        from .ort_loader import is_loaded
+
+        return is_loaded(self._ort, model, self._session_options(model, settings, mixed=False, profile=False))
+
+    def rewritten(self, model: bytes, settings: SessionSettings) -> bytes:
+        from .ort_loader import rewritten_model
+
+        options = self._session_options(model, settings, mixed=False, profile=False)
+        return rewritten_model(self._ort, model, options)
+
     def _session_options(
         self, model: bytes | str, settings: SessionSettings, mixed: bool, profile: bool
     ) -> Any:

@@ -123,6 +123,11 @@ class RunnerServer:
             self._replies.send({"passes": self._adapter.passes(model)})
         elif "rewrites" in request:
             self._replies.send({"rewrites": self._adapter.rewrites(model, _settings(request))})
+        elif "loads" in request:
+            self._replies.send({"loads": self._adapter.loads(model, _settings(request))})
+        elif "rewritten" in request:
+            rewritten = self._adapter.rewritten(model, _settings(request))
+            self._replies.send({}, [np.frombuffer(rewritten, np.uint8)])
         elif "uptake" in request:
             self._replies.send(self._uptake(model, _settings(request)))
         else:
