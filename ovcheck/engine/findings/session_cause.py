@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from ovcheck.engine.counts import FindingKey, keyed_mismatches
@@ -14,6 +15,7 @@ from ovcheck.ir.graph import Graph
 from ovcheck.results.kinds import LATER_CALL, OPTIMIZER, SESSION_OPTION, THREADS, FindingKind, Severity
 from ovcheck.runtimes import canary
 from ovcheck.runtimes.calls import Calls
+from ovcheck.runtimes.worker.ort_passes import only_widens
 from ovcheck.runtimes.worker.repeats import FEWEST_REPEATS
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS, SessionOptions
 
@@ -26,7 +28,7 @@ class SessionCause(NamedTuple):
     passes: tuple[str, ...] = ()  # the fewest whose removal cures it
     safe_level: str = ""  # an optimizer level that is right, where no pass is named
     options: SessionOptions = ()  # the fewest session options whose removal cures it
-    ruled_out: str = ""  # a cause without which the call is only wrong in another way
+    ruled_out: str = ""  # the first suspect, if the call is wrong without it too, or it only prepares a pass
     ruled_out_passes: tuple[str, ...] = ()
 
 
@@ -102,11 +104,14 @@ class SessionSwitches:
     def _with_ruled_out(
         self, search: Callable[["SessionSwitches", Calls], SessionCause], calls: Calls
     ) -> SessionCause:
-        """The cause that a search finds, with any other whose removal only changes how the call is wrong."""
-        found = search(self, calls)
-        if {_Effect.MOVES, _Effect.CHANGES}.isdisjoint(self._effects.values()):
-            return found
-        suspect = search(replace(self, _by_symptom=True), calls)
+        """The cause that a search finds, with any first suspect that a closer look has ruled out."""
+        found = suspect = search(self, calls)
+        if not {_Effect.MOVES, _Effect.CHANGES}.isdisjoint(self._effects.values()):
+            suspect = search(replace(self, _by_symptom=True), calls)
+        if any(map(only_widens, found.passes)):  # such a pass makes the pattern that another gets wrong
+            others = [name for name in self._every_pass if not only_widens(name)]
+            passes = self._passes_to_blame(found.calls._replace(repeats=FEWEST_REPEATS), others)
+            found = found._replace(passes=passes or found.passes)
         if suspect.name and (suspect.name, suspect.passes) != (found.name, found.passes):
             return found._replace(ruled_out=suspect.name, ruled_out_passes=suspect.passes)
         return found
@@ -144,7 +149,7 @@ class SessionSwitches:
         for level in self._levels_to_try(calls.settings.optimizer):
             if not self.cured(repeated.changed(optimizer=level)):
                 continue
-            if not self._is_slow and (passes := self._passes_to_blame(repeated)):
+            if not self._is_slow and (passes := self._passes_to_blame(repeated, self._every_pass)):
                 return SessionCause(OPTIMIZER, calls, passes)
             return SessionCause(OPTIMIZER, calls, safe_level=level)
         return SessionCause(None, calls)
@@ -177,13 +182,16 @@ class SessionSwitches:
             return lower[::-1]
         return lower[:1]
 
-    def _passes_to_blame(self, calls: Calls) -> tuple[str, ...]:
-        """The fewest optimizer passes without which the finding is gone. Empty if none are found."""
+    @cached_property
+    def _every_pass(self) -> list[str]:
+        return self.trial.runner.passes(canary.MODEL)
+
+    def _passes_to_blame(self, calls: Calls, every_pass: list[str]) -> tuple[str, ...]:
+        """The fewest of those passes without which the finding is gone. Empty if none are found."""
 
         def cures(passes: list[str]) -> bool:
             return self.cured(calls.changed(disabled_passes=tuple(passes)))
 
-        every_pass = self.trial.runner.passes(canary.MODEL)
         # A pass names the nodes that it makes after itself, so an error may tell which one it was.
         failure = self.seen.execution.failure
         for name in every_pass:

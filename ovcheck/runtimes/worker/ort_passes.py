@@ -34,10 +34,15 @@ def _logged_passes(ort: Any, model: bytes, level: str) -> list[tuple[str, str]]:
     return re.findall(r"GraphTransformer (\S+) modified: (\d)", log.getvalue())
 
 
+def only_widens(name: str) -> bool:
+    """Whether the pass of that name only serves to compute float16 in float32."""
+    return bool(_WIDENING.search(name))
+
+
 def is_rewritten(ort: Any, model: bytes, level: str) -> bool:
     """Whether a pass changes the model at this level, other than to compute float16 in float32."""
     passes = _logged_passes(ort, model, level)
-    return any(modified == "1" and not _WIDENING.search(name) for name, modified in passes)
+    return any(modified == "1" and not only_widens(name) for name, modified in passes)
 
 
 def optimizer_passes(ort: Any, model: bytes) -> list[str]:
