@@ -9,6 +9,7 @@ import numpy as np
 from ovcheck.numerics import Array, containers
 from ovcheck.numerics.dtypes import bits_of, is_string
 from ovcheck.repro import python_source as source
+from ovcheck.repro.plainest import runtime_of, without_optimizer
 from ovcheck.repro.script import (
     fed_dtypes,
     fed_inputs,
@@ -21,7 +22,7 @@ from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, THREADS
 from ovcheck.results.report import Finding, Run
 from ovcheck.results.values import plain
-from ovcheck.runtimes.registry import OPENVINO, Runtime, runtime
+from ovcheck.runtimes.registry import OPENVINO, Runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
 from ovcheck.runtimes.worker.openvino_config import lacks_load_config
 from ovcheck.templating import render_template
@@ -50,7 +51,8 @@ def short_script(
 
     It holds the model and the inputs if they fit in `room` characters, and else reads them from files.
     """
-    record = runtime(run.provider)
+    record = runtime_of(run, call)
+    call = without_optimizer(call)
     if record.short_repro is None:
         return None
     model = _source_if_it_fits(room, lambda: source.model_source(call.model))

@@ -33,7 +33,7 @@ class FindingInCall:
 
     @cached_property
     def nodes(self) -> Sequence[Node]:
-        subject = self.call.subject
+        subject = self.call.rewritten or self.call.subject
         return subject.nodes if isinstance(subject, Graph) else [subject]
 
     @cached_property
@@ -47,8 +47,8 @@ class FindingInCall:
 
     @property
     def cause(self) -> str | None:
-        """The finding's cause, whether or not subnormals are flushed as well."""
-        if self.finding.cause is None:
+        """The finding's cause, whether or not subnormals are flushed as well. None if it only exposes."""
+        if self.finding.cause is None or self.finding.only_exposed:
             return None
         return self.finding.cause.removesuffix("-ftz")
 
@@ -209,10 +209,10 @@ def _link(name: str) -> str:
 def upstream_link(report: Report, vendor: Vendor, run: Run, finding: Finding, call: Counterexample) -> str:
     """The link to this vendor's issue for the known case whose signs the finding has, or "" for none."""
     device = report.provider_options.get(run.provider, {}).get("device_type", "CPU")
-    is_cpu_provider = runtime(run.provider).is_fallback
+    is_cpu_provider = runtime(finding.blamed or run.provider).is_fallback
     runs_cpu_kernels = is_cpu_provider or (vendor is OPENVINO and device == "CPU")
     # Each known case is a fault of a CPU kernel, or of the optimizer, which is the same for every device.
-    may_be_known = runs_cpu_kernels or finding.cause == OPTIMIZER
+    may_be_known = runs_cpu_kernels or (finding.cause == OPTIMIZER and not finding.only_exposed)
     has_strings = any(dtypes.is_string(item.dtype) for item in (*call.inputs.values(), *call.got.values()))
     if finding.example is None or not may_be_known or has_strings:
         return ""

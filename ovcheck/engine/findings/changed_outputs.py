@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.default_session import default_calls
@@ -22,6 +23,7 @@ from ovcheck.plan.variant import Variant
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import OVERWRITTEN, SHARED_INPUT, FindingKind, Region, Severity
 from ovcheck.results.report import Finding
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.worker.reuse import Reuse
 
 _CAUSES = {Reuse.INPUTS: SHARED_INPUT, Reuse.SESSION: OVERWRITTEN}
@@ -57,7 +59,18 @@ def changed_outputs(variant: Variant, trial: Trial, block: Block) -> Iterator[tu
                 severity=Severity.CONVENTION if reuse is Reuse.INPUTS else Severity.SERIOUS,
                 convention=_SILENT_ON_MEMORY if reuse is Reuse.INPUTS else "",
             )
+            if reuse is Reuse.INPUTS and _cpu_shares_it_too(trial, block, calls, output):
+                finding = structs.replace(finding, blamed=trial.target.on_cpu().provider)
             yield finding, call
+
+
+def _cpu_shares_it_too(trial: Trial, block: Block, calls: Calls, output: str) -> bool:
+    """Whether the output is an input, which no provider touches, and it changes on the CPU provider too."""
+    if not trial.target.runtime.falls_back or output not in block.stacks:
+        return False
+    execution = Trial.on(trial.runner.cpu_runner(), calls).run(block)
+    outputs = _by_output(block, execution, replace(execution, slices=execution.later))
+    return any(name == output and _changed(before, after).any() for name, before, after in outputs)
 
 
 def _by_output(block: Block, first: Execution, later: Execution) -> Iterator[tuple[str, Array, Array]]:
