@@ -104,7 +104,7 @@ class Limits:
         return all(spot.kind not in dict(item.failing) for item in sightings)
 
     def _sightings(self, spot: Spot) -> list[Sighting]:
-        """That command line's sighting of the variant or, if it has none, those of the other command lines."""
+        """That command's sighting of the variant or, if it has none, those of the other commands."""
         if same := self._same_sighting(spot):
             return [same]
         return [item for _, item in self.by_variant.get(spot.variant, ())]
