@@ -87,10 +87,9 @@ def case_files(
         return {**source, "dtype": dtypes.name_of(value.dtype), "constant": name in call.constants}
 
     names = list(call.inputs)
-    # Only a model can declare open dimensions, or the type of a container.
-    if isinstance(subject, Node) and (
-        subject.dynamic or any(map(containers.is_container, call.inputs.values()))
-    ):
+    if isinstance(subject, Node) and _needs_graph(subject, call):
+        if len(subject.outputs) > 1:  # a lone node gives all its outputs, and the text may declare fewer
+            text = ""
         subject = Graph(build_model(subject, call.inputs, call.constants))
         names = [name for name in names if name not in call.constants]
     if isinstance(subject, Graph):
@@ -107,6 +106,8 @@ def case_files(
             dtype = types[0]
         case |= node_keys(subject, dtype)
         case["inputs"] = [entry(i, name) if name else None for i, name in enumerate(subject.inputs)]
+        if fault and fault.output:
+            fault = fault._replace(output=_output_names(subject).get(fault.output, fault.output))
     if limit := call.tolerance:
         relative = {"rtol": limit.rtol, "atol": limit.atol}
         case["tolerance"] = relative if limit.ulp is None else {"ulp": limit.ulp}
@@ -122,6 +123,13 @@ def case_files(
     if fault:
         written += to_yaml({"fault": fault.keys(_digest(written, files))})
     return {f"{stem}.yaml": written.encode(), **files}
+
+
+def _needs_graph(node: Node, call: Counterexample) -> bool:
+    """Whether the call has what only a graph can say: open dimensions, a container, or an input read twice."""
+    read = [name for name in node.inputs if name]
+    has_container = any(map(containers.is_container, call.inputs.values()))
+    return node.dynamic or has_container or len(set(read)) < len(read)
 
 
 def _digest(text: str, files: Mapping[str, bytes]) -> str:
@@ -146,11 +154,17 @@ def node_keys(node: Node, dtype: str) -> dict[str, Any]:
         keys["dtype"] = dtype
     if node.attributes:
         keys["attributes"] = {name: _attribute(name, value) for name, value in node.attributes.items()}
+    if len(node.outputs) > 1 or node.schema.max_output > len(node.schema.outputs):
+        keys["outputs"] = list(_output_names(node).values())
+    return keys
+
+
+def _output_names(node: Node) -> dict[str, str]:
+    """What an `op` case calls each of the node's outputs: as the schema does, unless they are variadic."""
+    assert node.schema is not None
     formals = [formal.name for formal in node.schema.outputs]
     variadic = node.schema.max_output > len(formals)
-    if len(node.outputs) > 1 or variadic:
-        keys["outputs"] = [name if variadic else formals[i] for i, name in enumerate(node.outputs) if name]
-    return keys
+    return {name: name if variadic else formals[i] for i, name in enumerate(node.outputs) if name}
 
 
 def _attribute(name: str, value: Any) -> Any:

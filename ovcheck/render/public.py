@@ -111,7 +111,7 @@ def bare_finding(finding: Finding) -> Finding:
     """The finding without its example, its call, its message, its swept values and its output's name."""
     output = "y" if finding.output else ""
     return structs.replace(
-        finding, example=None, call="", message=None, first=None, last=None, ranges=[], output=output
+        finding, example=None, call="", trigger=None, message=None, first=None, last=None, ranges=[], output=output
     )
 
 
