@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Change",
     "Diff",
+    "Export",
     "Fault",
     "FaultChange",
     "Finding",
@@ -33,10 +34,11 @@ if TYPE_CHECKING:
     from ovcheck.api.functions import bisect, check_model, compare, diff, fuzz, run, scan
     from ovcheck.api.report import Fault, Finding, Releases, Report, Run, Timeline, TriedRelease
     from ovcheck.errors import InputError, MeasurementError
+    from ovcheck.results.export import Export
     from ovcheck.results.kinds import FindingKind, Status
 else:
     # The names load at their first use: the command line imports this package too, and needs none of them.
-    _MODULES = ("errors", "results.kinds", "api.report", "api.changes", "api.functions")
+    _MODULES = ("errors", "results.kinds", "results.export", "api.report", "api.changes", "api.functions")
 
     def __getattr__(name: str) -> object:
         if name in __all__:

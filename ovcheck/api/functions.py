@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack, overload
 
 from ovcheck.api import requests
 from ovcheck.api.arguments import Arguments
@@ -15,6 +15,7 @@ from ovcheck.api.checker import Checker, read_suite, start_runners
 from ovcheck.api.report import Report
 from ovcheck.engine.settings import DEFAULT_TOLERANCE
 from ovcheck.errors import InputError, suggest
+from ovcheck.results.export import Export
 
 if TYPE_CHECKING:
     import onnx
@@ -68,6 +69,7 @@ def run(cases: Case | Iterable[Case], *, allow_code: bool = False, **options: Un
     return _check_on_runners(request.check, run_cases)
 
 
+@overload
 def scan(
     ops: str | Iterable[str] | None = None,
     *,
@@ -76,9 +78,40 @@ def scan(
     exhaustive: bool = False,
     exclude: str | Iterable[str] | None = None,
     shard: Shard | None = None,
+    export: None = None,
     **options: Unpack[Options],
-) -> Report:
-    """Probes operators with no case; all of them by default."""
+) -> Report: ...
+
+
+@overload
+def scan(
+    ops: str | Iterable[str] | None = None,
+    *,
+    dtypes: str | Iterable[str] | None = None,
+    opsets: int | Iterable[int] | None = None,
+    exclude: str | Iterable[str] | None = None,
+    shard: Shard | None = None,
+    export: PathLike,
+    strict: bool = False,
+    jobs: int | None = None,
+) -> Export: ...
+
+
+def scan(
+    ops: str | Iterable[str] | None = None,
+    *,
+    dtypes: str | Iterable[str] | None = None,
+    opsets: int | Iterable[int] | None = None,
+    exhaustive: bool = False,
+    exclude: str | Iterable[str] | None = None,
+    shard: Shard | None = None,
+    export: PathLike | None = None,
+    **options: Unpack[Options],
+) -> Report | Export:
+    """Probes operators with no case; all of them by default.
+
+    With `export`, it runs nothing, and writes the probes to that folder in the layout of ONNX's node tests.
+    """
     arguments = _arguments(
         Options,
         options,
@@ -88,7 +121,12 @@ def scan(
         exhaustive=exhaustive,
         exclude=exclude,
         shard=shard,
+        export=export,
     )
+    if export is not None:
+        from ovcheck.api.exporting import export_scan
+
+        return export_scan(arguments, options)
     request = requests.scan_request(arguments)
     return _check_on_runners(request.check, lambda checker: checker.scan(request))
 
