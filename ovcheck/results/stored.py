@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ovcheck.errors import InputError
+from ovcheck.results.parts import check_parts
 from ovcheck.results.remarks import Difference, quoted
 from ovcheck.results.report import FORMAT, Finding, Report
 from ovcheck.results.stored_remarks import Outlines, RemarkReader, StoredRemark
@@ -68,6 +69,7 @@ def _check_values(report: Report) -> None:
     """Raises ValueError for a value that has the right type and still makes no sense."""
     if report.format < 1:
         raise ValueError(f"there is no format {report.format}")
+    check_parts(report)
     for _, finding in report.findings():
         _check_finding(finding)
 
