@@ -18,6 +18,7 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.latest import in_latest, newest
 from ovcheck.render.reproduce import steps
 from ovcheck.render.run import options_text, variants_text, versions_text
+from ovcheck.repro.plainest import runtime_of
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import (
     DEFAULT_ENV,
@@ -138,6 +139,10 @@ class _Bug:
         return vendor_of(self.run, self.finding)
 
     @property
+    def call(self) -> Counterexample | None:
+        return self.calls.get(self.finding.id)
+
+    @property
     def versions(self) -> dict[str, str]:
         return self.report.environments.get(self.run.env or DEFAULT_ENV, {})
 
@@ -169,7 +174,7 @@ class _Bug:
     def nodes(self) -> list[Node]:
         if (call := self.calls.get(self.finding.id)) is None:
             return []
-        if isinstance(subject := call.subject, Graph):
+        if isinstance(subject := call.rewritten or call.subject, Graph):
             return [Node(proto, subject.opsets) for proto in all_nodes(subject.model.graph)]
         return [subject]
 
@@ -179,6 +184,8 @@ class _Bug:
         message = self.finding.message and self.finding.message.without(Detail.AFFECTS)
         text = FindingText(structs.replace(self.finding, message=message))
         facts = dict(text.facts([self.run]))
+        if self.call and self.call.on_cpu:
+            facts["Ran on"] = f"{runtime_of(self.run, self.call).title}, and likewise on {self.run.target}"
         opening = (
             f"{self.subject} {text.what}{text.swept_range}, in {variants_text([self.run])}, "
             f"on {facts.get('Ran on', self.run.target)}. {self._standing()}"
@@ -282,7 +289,7 @@ def _definition(node: Node) -> str:
 
 
 def _onnxruntime_fields(bug: _Bug) -> list[str]:
-    record = runtime(bug.run.provider)
+    record = runtime_of(bug.run, bug.call)
     os_words = bug.report.host.os.split() or [""]  # the system, its version and the architecture
     name = record.full_name.removesuffix("ExecutionProvider")
     packages = listed(bug.report.requirements.get(bug.run.target, []))

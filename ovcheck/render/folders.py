@@ -4,6 +4,7 @@ from ovcheck.casefile.saved_fault import SavedFault
 from ovcheck.casefile.write import case_files
 from ovcheck.render.finding import FindingText
 from ovcheck.render.redact import without_home
+from ovcheck.repro.plainest import without_optimizer
 from ovcheck.repro.script import input_archive, repro_script
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Finding, Report, Run
@@ -38,7 +39,7 @@ def repro_files(
     script = script_of(report, run, finding, call).encode(errors="backslashreplace")
     return {
         **finding_case(stem, run, finding, call, report.fault_id(finding)),
-        "model.onnx": call.model.SerializeToString(),
+        "model.onnx": without_optimizer(call).model.SerializeToString(),
         "inputs.npz": input_archive(finding, call),
         "repro.py": script,  # last, so that a folder with a script is whole
     }

@@ -35,6 +35,8 @@ _OURS = (
     "session_options",
     "fault",
     "blamed",
+    "ruled_out",
+    "ruled_out_pass",
     "root",
     "link",
     "backtrace",

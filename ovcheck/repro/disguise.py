@@ -131,6 +131,8 @@ def _is_same_fault(real: FindingWithCall, made_up: FindingWithCall) -> bool:
     wanted, found = real.finding, made_up.finding
     if wanted.kind != found.kind or wanted.optimizer_pass != found.optimizer_pass:
         return False
+    if (wanted.blamed, wanted.only_exposed) != (found.blamed, found.only_exposed):
+        return False
     if found.severity.rank > wanted.severity.rank:
         return False
     if wanted.cause and found.cause and wanted.cause != found.cause:
@@ -167,6 +169,9 @@ def _renamed_graph(real: FindingWithCall, graph: Graph, names: NeutralNames) -> 
     names.learn(graph)
     model = names.model(graph.model)
     written = names.model(graph.written) if graph.written else None
+    if call.rewritten:
+        names.learn(call.rewritten)
+        call = call._replace(rewritten=Graph(names.model(call.rewritten.model)))
     call = call._replace(
         subject=replace(graph, model=model, written=written, path=None),
         inputs=rekeyed(call.inputs),

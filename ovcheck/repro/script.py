@@ -17,12 +17,12 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.numerics import Array, DType, containers
 from ovcheck.numerics.dtypes import bits_of, is_string
 from ovcheck.repro.accepted_ranges import checks
+from ovcheck.repro.plainest import runtime_of, without_optimizer
 from ovcheck.repro.python_source import value_source
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import DEADLY, OVERWRITTEN, SHARED_INPUT, STRAY_MEMORY, THREADS, UNWRITTEN
 from ovcheck.results.report import Finding, Report, Run
 from ovcheck.results.values import plain
-from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.worker.memory import PERTURBATION
 from ovcheck.runtimes.worker.session_settings import DEFAULT_SESSION, OPTIMIZER_LEVELS
 from ovcheck.templating import render_template
@@ -182,9 +182,10 @@ def repro_script(
     options: dict[str, str],
 ) -> str:
     """The content of repro.py, which reads model.onnx and inputs.npz beside it."""
+    call = without_optimizer(call)
     position, output_dtype = shown_output(finding, call)
     dtypes = fed_dtypes(call)
-    record = runtime(run.provider)
+    record = runtime_of(run, call)
     assert record.repro is not None
     for_both_templates = {
         **session_values(finding, call),

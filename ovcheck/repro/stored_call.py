@@ -48,6 +48,7 @@ _PLAIN = (
     "session_options",
     "repeats",
     "convention_code",
+    "on_cpu",
 )
 Proto = TypeVar("Proto", onnx.ModelProto, onnx.NodeProto)
 _Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -86,6 +87,7 @@ class _StoredCall(Record, frozen=True):
     session_options: tuple[tuple[str, str], ...] = ()
     repeats: _Count = 0
     convention_code: str = ""
+    on_cpu: bool = False
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=plain_number)
