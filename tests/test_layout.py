@@ -15,7 +15,8 @@ ORDER = [
     *("errors", "limits", "files", "input_files", "text", "templating", "time_limit"),
     *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "runtimes", "casefile"),
     *("engine", "triage"),
-    *("localize", "comparison", "fuzzing", "timing", "baseline", "repro", "render", "api", "cli"),
+    *("localize", "comparison", "fuzzing", "timing", "exporting"),
+    *("baseline", "repro", "render", "api", "cli"),
 ]
 RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino", "tract", "cv2"}
 SOURCES = sorted(set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*__.py")))
