@@ -23,17 +23,14 @@ def render(
     name: str, report: Report, counterexamples: Mapping[str, Counterexample], fault: str | None = None
 ) -> str:
     """The report in the named format. With the id of a `fault`, Markdown is that fault's bug report."""
-    from ovcheck.render.fault import with_faults
-    from ovcheck.render.next_steps import lacks_next_steps, with_next_steps
-
     if name != "json":
-        report = with_faults(report)
-    # JSON names no file in its commands, so that equal runs give equal reports.
-    if name == "json" or lacks_next_steps(report):
-        report = with_next_steps(report)
-    if name != "json":
+        from ovcheck.render.fault import with_faults
+        from ovcheck.render.next_steps import lacks_next_steps, with_next_steps
         from ovcheck.render.own_versions import with_own_versions
 
+        report = with_faults(report)
+        if lacks_next_steps(report):
+            report = with_next_steps(report)
         report = with_own_versions(report)
     if name == "markdown" and fault:
         from ovcheck.render.bug_report import render_bug_report

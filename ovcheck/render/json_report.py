@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ovcheck.render.changes import change_text
+from ovcheck.render.next_steps import with_next_steps
 from ovcheck.render.redact import without_home
 from ovcheck.results.report import Report
 from ovcheck.results.stored import as_stored
@@ -21,6 +22,7 @@ def render_json(report: Report) -> str:
 
     Names and options stay exact, as reports are compared by them.
     """
+    report = with_next_steps(report)  # anew and with no file's name, so that equal runs give equal reports
     report = replace(report, errors=[without_home(error) for error in report.errors])
     remarks = RemarkWriter(lambda remark: without_home(change_text(remark)))
     data = msgspec.to_builtins(report, enc_hook=remarks.sentence)
