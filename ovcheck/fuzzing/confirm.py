@@ -92,9 +92,10 @@ def _is_repeated(finding: Finding, symptom: Symptom) -> bool:
 
 def _root_digest(finding: Finding, convention_code: str, draft: Draft, symptom: Symptom) -> str:
     """A digest of what the findings of one fault have in common, whichever graph showed them."""
+    finding = as_first_judged(finding)
     if finding.cause in PROVIDER_WIDE:
         return stable_id(finding.cause)
-    if as_first_judged(finding).severity is Severity.CONVENTION and (finding.cause or len(draft.nodes) > 1):
+    if finding.severity is Severity.CONVENTION and (finding.cause or len(draft.nodes) > 1):
         return stable_id(hashed_text(convention_code), finding.optimizer_pass)
     loads = not (finding.message and finding.message.has(Detail.DOES_NOT_LOAD))
     if finding.optimizer_pass and loads:  # one wrong rewrite gives wrong values, wrong shapes and errors

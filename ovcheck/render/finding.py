@@ -33,6 +33,7 @@ _VERBS = {
     FindingKind.GROWTH: "takes time that grows faster than promised",
     FindingKind.SLOW: "is slower than elsewhere",
 }
+_OF_ONNXRUNTIME = "the fault lies in ONNX Runtime itself, and not in this provider"
 _SESSIONS = {
     SessionKind.DEFAULT: "only a default session has this fault, and the isolated run does not",
     SessionKind.ISOLATED: "only the isolated run fails: a default session does not have this fault",
@@ -265,6 +266,8 @@ class FindingText:
             sentences.append(as_sentence(finding.convention))
         if self.session:
             sentences.append(as_sentence(self.session))
+        if finding.blamed:
+            sentences.append(as_sentence(_OF_ONNXRUNTIME))
         if finding.input_sets:
             sentences.append(f"It shows on {input_sets_text(finding.input_sets)}.")
         if finding.also_at:
@@ -282,6 +285,10 @@ class FindingText:
 
     @property
     def cause(self) -> str:
+        if self.finding.only_exposed:
+            passes = self.finding.optimizer_pass
+            exposer = f"the graph optimizer's {passes}" if passes else "the graph optimizer"
+            return f"the provider; {exposer} only exposes it, as the rewritten graph is valid and right"
         if passes := self.finding.optimizer_pass:
             return f"the graph optimizer's {passes}, as the fault is gone without that"
         if options := spelled(self.finding.session_options):
@@ -327,6 +334,7 @@ class FindingText:
             facts["Budget"] = self.budget
         if example:
             facts["Cause"] = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
+        facts["Blame"] = _OF_ONNXRUNTIME if finding.blamed else ""
         facts["Convention"] = finding.convention
         facts["Workaround"] = self.workaround
         facts["Session"] = self.session

@@ -108,7 +108,7 @@ def print_findings(console: Console, runs: Sequence[Run], *, examples: bool = Tr
 
 def _target_and_cause(pair: tuple[list[Run], Finding]) -> tuple[object, ...]:
     having, finding = pair
-    return having[0].label, finding.cause, finding.optimizer_pass
+    return having[0].label, finding.cause, finding.optimizer_pass, finding.only_exposed
 
 
 def print_statuses(console: Console, runs: Sequence[Run]) -> None:
