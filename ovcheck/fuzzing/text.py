@@ -8,7 +8,7 @@ import onnx.printer
 from ovcheck.fuzzing.draft import Draft, rebuilt
 
 
-def _plain_names(draft: Draft) -> dict[str, str]:
+def _plain_names(draft: Draft, *, numbered: bool) -> dict[str, str]:
     """Each tensor's new name, by its old one."""
     by_letter = {
         "x": list(draft.fed),
@@ -19,13 +19,16 @@ def _plain_names(draft: Draft) -> dict[str, str]:
     names = {"": ""}  # an omitted input or output stays so
     for letter, old_names in by_letter.items():
         for number, name in enumerate(old_names, 1):
-            names[name] = f"{letter}{number}" if len(old_names) > 1 else letter
+            names[name] = f"{letter}{number}" if numbered or len(old_names) > 1 else letter
     return names
 
 
-def renamed(draft: Draft) -> Draft:
-    """The draft with inputs named x, constants c, outputs y and the rest t. Several are numbered."""
-    names = _plain_names(draft)
+def renamed(draft: Draft, *, numbered: bool = False) -> Draft:
+    """The draft with inputs named x, constants c, outputs y and the rest t.
+
+    Several of a kind get numbers, and with `numbered` all do.
+    """
+    names = _plain_names(draft, numbered=numbered)
     return Draft(
         draft.opset,
         [
