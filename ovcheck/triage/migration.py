@@ -11,6 +11,9 @@ these rules did not lower a severity:
 - A convention of a node holds inside a graph too, and so does any that has `keeps_ids`.
 
 A finding that one of them lowers has the higher severity in `lowered_from`.
+
+There, a session setting or a pass was also the cause of some findings for which a closer look rules it out.
+Such a finding has that cause in `ruled_out`, and the pass in `ruled_out_pass`.
 """
 
 from msgspec.structs import replace
@@ -21,5 +24,7 @@ from ovcheck.results.report import Finding
 def as_first_judged(finding: Finding) -> Finding:
     """The finding with the facts from which the stored files made its fault's id."""
     if finding.lowered_from:
-        return replace(finding, severity=finding.lowered_from)
+        finding = replace(finding, severity=finding.lowered_from)
+    if finding.ruled_out:
+        finding = replace(finding, cause=finding.ruled_out, optimizer_pass=finding.ruled_out_pass)
     return finding
