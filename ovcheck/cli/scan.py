@@ -16,9 +16,16 @@ from ovcheck.cli.output import run_check
 )
 @options.exclude_option
 @options.shard_option
+@click.option(
+    "--export", metavar="DIR", help="Run nothing, and write the probes in the layout of ONNX's node tests."
+)
 @options.save_cases_option
 @options.check_options(all_help="Show every fault in full, and what was not judged of each operator.")
 def command(**values: Any) -> int:
     """Probe operators with no case file; all of them by default."""
+    if values["export"] is not None:
+        from ovcheck.cli.export import run_export
+
+        return run_export(values)
     request = scan_request(options.arguments_of(values))
     return run_check(request.check, options.output_options_of(values), lambda checker: checker.scan(request))
