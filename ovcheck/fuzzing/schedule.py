@@ -118,6 +118,3 @@ def _workers(pool: Pool, settings: Settings) -> Iterator[Workers[Batch, BatchRes
     except BaseException:
         pool.close()  # this ends the batches that are under way in this process
         raise
-    finally:
-        for job in list(jobs_here.values()):
-            job.close()
