@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from ovcheck.plan.scan import plan_scan
 from ovcheck.plan.variant import Variant
 from ovcheck.results.export import Export, LeftOut
 
-_VARIANTS_FOR_WORKERS = 50  # fewer are done before a worker has started
+_VARIANTS_FOR_WORKERS = 100  # fewer are done before a worker has started
 _VARIANTS_AHEAD = 8  # for each job; their tests wait in memory for their turn
 
 
@@ -35,6 +36,24 @@ def _tests_of(strict: bool, name: _VariantName) -> list[ProbeTests]:
 
 def _start_in_worker(strict: bool, heartbeat: Heartbeat) -> Callable[[_VariantName], list[ProbeTests]]:
     return partial(_tests_of, strict)
+
+
+def _all_tests(
+    variants: Sequence[Variant], strict: bool, jobs: int
+) -> Generator[list[ProbeTests], None, None]:
+    """Yields the tests of each variant in turn.
+
+    No thread makes any: one that is within onnx when an error ends the process would abort it.
+    """
+    if jobs == 1 or len(variants) < _VARIANTS_FOR_WORKERS:
+        for variant in variants:
+            yield variant_tests(variant, strict=strict)
+        return
+    names = (_VariantName(variant.op, variant.opset, variant.dtype) for variant in variants)
+    setup = WorkerSetup(partial(_start_in_worker, strict))
+    with Workers(partial(_tests_of, strict), setup, jobs=jobs, jobs_here=0) as workers:
+        for _, probes in workers.in_order(names, ahead=_VARIANTS_AHEAD * jobs):
+            yield probes
 
 
 @dataclass
@@ -83,16 +102,9 @@ def write_export(
     variants: Sequence[Variant], folder: Path, *, strict: bool, jobs: int, progress: Callable[[float], None]
 ) -> Export:
     """Writes the variants' tests in place of any earlier export. Raises InputError or MeasurementError."""
-    names = (_VariantName(variant.op, variant.opset, variant.dtype) for variant in variants)
-    if len(variants) < _VARIANTS_FOR_WORKERS:
-        jobs = 1
-    setup = WorkerSetup(partial(_start_in_worker, strict))
     totals = _ExportTotals()
-    with (
-        export_folder(folder) as destination,
-        Workers(partial(_tests_of, strict), setup, jobs=jobs, jobs_here=1) as workers,
-    ):
-        for done, (_, probes) in enumerate(workers.in_order(names, ahead=_VARIANTS_AHEAD * jobs), 1):
+    with export_folder(folder) as destination, closing(_all_tests(variants, strict, jobs)) as made:
+        for done, probes in enumerate(made, 1):
             for probe in probes:
                 totals.add(probe)
                 for test in probe.tests:
