@@ -15,7 +15,7 @@ ORDER = [
     *("errors", "limits", "files", "input_files", "text", "templating", "time_limit"),
     *("numerics", "judge", "ir", "operators", "reference", "results", "plan", "runtimes", "casefile"),
     *("engine", "triage"),
-    *("localize", "comparison", "fuzzing", "timing", "exporting"),
+    *("localize", "comparison", "fuzzing", "roots", "timing", "exporting"),
     *("baseline", "repro", "render", "api", "cli"),
 ]
 RUNTIMES = {"onnxruntime", "onnxruntime_ep_openvino", "openvino", "tract", "cv2"}

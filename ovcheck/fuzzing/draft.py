@@ -42,16 +42,19 @@ class Unfit(Exception):
 REJECTIONS = (Unfit, NotInSchema, NoReference, NotBatchable, *INVALID_MODEL)
 
 
-def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
-    """The truths of one call, with no axis of points. Raises one of REJECTIONS."""
+def node_results(node: Node, values: Mapping[str, Array], *, ordinary: bool = True) -> dict[str, Truth]:
+    """The truths of one call, with no axis of points. Raises one of REJECTIONS.
+
+    With `ordinary`, they must be small, defined, and of ordinary magnitude.
+    """
     stacks = {name: values[name][None] for name in node.inputs if name}
     validate_types(point_call(node, stacks))
     # A case may give a vector of one value for a scalar, but no runtime is at fault for broadcasting that.
     for position, name in enumerate(node.inputs):
-        if name and _is_scalar(node.op, node.opset, position) and values[name].ndim:
+        if ordinary and name and _is_scalar(node.op, node.opset, position) and values[name].ndim:
             raise Unfit
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
-    if tolerated(node) or not all(map(_is_fit, truths.values())):
+    if tolerated(node) or not all(map(_is_fit if ordinary else _holds_numbers, truths.values())):
         raise Unfit
     return truths
 
@@ -59,6 +62,10 @@ def node_results(node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
 @cache
 def _is_scalar(op: str, opset: int, position: int) -> bool:
     return Signature(op, opset).is_scalar(position)
+
+
+def _holds_numbers(truth: Truth) -> bool:
+    return truth.dtype in dtypes.TYPES and not truth.outline
 
 
 def _is_fit(truth: Truth) -> bool:
@@ -116,7 +123,7 @@ def make_node(
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """A valid graph with its inputs, and with a defined and ordinary result at every node."""
+    """A valid graph with its inputs, and with the result of every node."""
 
     opset: int
     nodes: Sequence[Node]
@@ -125,6 +132,7 @@ class Draft:
     outputs: Sequence[str]
     truths: Mapping[str, Truth]  # of each node's results
     dynamic: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by input, its open axes
+    ordinary: bool = True  # every result must be small, defined, and of ordinary magnitude
 
     @cached_property
     def values(self) -> dict[str, Array]:
@@ -180,7 +188,7 @@ class Draft:
             is_fed = name in given and name not in stored
             if is_fed and (existing := [axis for axis in axes if axis < given[name].ndim]):
                 open_axes[name] = existing
-        return Draft(self.opset, list(wiring.nodes), given, stored, outputs, truths, open_axes)
+        return Draft(self.opset, list(wiring.nodes), given, stored, outputs, truths, open_axes, self.ordinary)
 
     def _evaluated(self, wiring: Wiring, given: Mapping[str, Array]) -> dict[str, Truth]:
         """The truths of the nodes' results. A node whose operands are unchanged is not computed again."""
@@ -194,7 +202,7 @@ class Draft:
                 truths |= {name: self.truths[name] for name in names}
                 walk.hand_on({name: self.values[name] for name in names})
             else:
-                results = node_results(node, operands)
+                results = node_results(node, operands, ordinary=self.ordinary)
                 truths |= results
                 walk.hand_on({name: rounded(truth) for name, truth in results.items()})
         return truths

@@ -10,15 +10,17 @@ from ovcheck.ir import schemas
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.finding import FindingText
 from ovcheck.render.run import at_opsets
+from ovcheck.render.trigger import conditions
 from ovcheck.results.errors import without_assertion
 from ovcheck.results.kinds import NO_RESULT, FindingKind, Severity
-from ovcheck.results.report import Fault, Finding, Report, Run
-from ovcheck.text import counted, listed, printable, some_of
-from ovcheck.triage.alike import PROVIDER_WIDE, Member, feature_names, features
+from ovcheck.results.report import GRAPH, Fault, Finding, Report, Run
+from ovcheck.results.trigger import Trigger
+from ovcheck.text import clipped, counted, listed, printable, show, some_of
+from ovcheck.triage.alike import PROVIDER_WIDE, Member
 from ovcheck.triage.faults import OneRoot, group_findings
 
 _NAMED = 4  # operators, dtypes or opsets in a title
-_EXTREME_HAZARDS = {"nan", "infinity", "overflow", "underflow", "extremes", "large-integers"}
+_VALUE_CHARACTERS = 40  # of an attribute
 _MESSAGE_CHARACTERS = 80  # of a runtime's error, so that a title stays about a line long
 MEANINGS = {
     Severity.SERIOUS: "wrong on ordinary input, or it crashes, stalls or breaks a valid model",
@@ -85,9 +87,23 @@ def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> 
         verb = "gives" if len(ops) == 1 else "give"
         return f"{operators_text(ops)} {verb} wrong results: {explain_cause(str(cause))}"
     run, finding = members[0]
-    head = f"{_subject_text(run, finding)} {_what(finding)}{_features_text(members)}{_variants_text(members)}"
+    if finding.trigger:
+        head = _head_by_trigger(run, finding, finding.trigger, ops)
+    else:
+        call = _attributes_text(finding) + _variants_text(members)
+        head = f"{_subject_text(run, finding)} {_what(finding)}{call}"
     why = _why(finding, cause)
-    return f"{head}: {why}" if why else head
+    title = f"{head}: {why}" if why else head
+    others = [op for op in ops if op != run.op] if not finding.ops else []
+    return f"{title} (also in {operators_text(others)})" if others else title
+
+
+def _head_by_trigger(run: Run, finding: Finding, trigger: Trigger, ops: Sequence[str]) -> str:
+    subject = trigger.pattern or trigger.formula or trigger.ops[0]
+    if not trigger.formula and subject not in ops:
+        subject = f"{subject} inside {run.subject}" if run.op != GRAPH else subject
+    what = f"ignores {trigger.ignored}" if trigger.ignored else _what(finding)
+    return f"{subject} {what}{conditions(trigger, swept=len(finding.ranges) == 1)}"
 
 
 def operators_text(ops: Sequence[str]) -> str:
@@ -127,22 +143,17 @@ def _what(finding: Finding) -> str:
     return what + text.swept_range if len(finding.ranges) == 1 else what
 
 
-def _features_text(members: Sequence[Member]) -> str:
-    """The features that all the findings have, each with its value if they share that too."""
-    _, first = members[0]
-    if first.cause and first.severity is not Severity.SERIOUS:
-        return ""  # the title gives the cause instead
-    of_each = [features(finding) for _, finding in members]
-    shared_features = frozenset.intersection(*of_each)
-    shared_names = frozenset.intersection(*map(feature_names, of_each))
-    if first.severity is Severity.SERIOUS:
-        shared_names -= _EXTREME_HAZARDS  # a serious finding fails on ordinary values too
-    shown = []
-    for feature in first.probe.split(","):
-        name = feature.partition("=")[0]
-        if name in shared_names:
-            shown.append(feature if feature in shared_features else name)
-    return f" with {listed(shown)}" if shown else ""
+def _attributes_text(finding: Finding) -> str:
+    """The attributes of a probe's call whose trigger is not known. A cause says more than they would."""
+    if finding.cause or finding.ops or not finding.probe or not finding.example:
+        return ""
+    attributes = [
+        f"{name}={clipped(show(value), _VALUE_CHARACTERS)}"
+        for name, value in finding.example.attributes.items()
+    ]
+    inputs = [f"{name} {finding.example.shapes[name]}" for name in finding.example.inputs]
+    text = f" with {listed(attributes)}" if attributes else ""
+    return f"{text}, on {listed(inputs)}" if inputs else text
 
 
 def _variants_text(members: Sequence[Member]) -> str:

@@ -13,12 +13,18 @@ def _results(node: Node) -> list[str]:
     return list(filter(None, node.outputs))
 
 
-def _without(draft: Draft, nodes: Collection[Node]) -> Draft:
-    """Drops the nodes. Their results are fed in their place, or are constants where no input decides them."""
+def varying_tensors(draft: Draft) -> set[str]:
+    """The names of the tensors that depend on the values which are fed."""
     varying = set(draft.fed)
     for node in draft.nodes:
         if not varying.isdisjoint(node.inputs) and node.op != "Shape":
             varying.update(_results(node))
+    return varying
+
+
+def without_nodes(draft: Draft, nodes: Collection[Node]) -> Draft:
+    """Drops the nodes. Their results are fed in their place, or are constants where no input decides them."""
+    varying = varying_tensors(draft)
     given = {name: draft.values[name] for node in nodes for name in _results(node)}
     kept = [node for node in draft.nodes if node not in nodes]
     outputs = [name for name in draft.outputs if name not in given]
@@ -45,9 +51,9 @@ def later_inputs(draft: Draft) -> Candidates:
     The last node alone comes first, because most faults need no other node.
     """
     if len(draft.nodes) > 2:
-        yield partial(_without, draft, draft.nodes[:-1])
+        yield partial(without_nodes, draft, draft.nodes[:-1])
     for node in reversed(draft.nodes[:-1]):
-        yield partial(_without, draft, [node])
+        yield partial(without_nodes, draft, [node])
 
 
 def _reading(node: Node, old: str, new: str) -> Node:

@@ -19,15 +19,15 @@ def _settings(node: Node) -> list[str]:
     return [*index_inputs(node), *shape_inputs(node)]
 
 
-def _data(draft: Draft) -> dict[str, Array]:
+def data_of(draft: Draft) -> dict[str, Array]:
     """The inputs and constants that are no settings."""
     settings = {name for node in draft.nodes for name in _settings(node)}
     return {name: tensor for name, tensor in draft.tensors.items() if name not in settings}
 
 
-def _as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
+def as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
     """The draft with `plainer` for `dtype`, in the data and in casts. Raises Unfit if nothing changes."""
-    given = (name for name, tensor in _data(draft).items() if tensor.dtype == dtype)
+    given = (name for name, tensor in data_of(draft).items() if tensor.dtype == dtype)
     to = {"to": onnx_type(plainer)}
     nodes = [
         rebuilt(node, attributes=to) if node.attributes.get("to") == onnx_type(dtype) else node
@@ -52,10 +52,10 @@ def _filled(draft: Draft) -> Draft:
 def plainer_types(draft: Draft) -> Candidates:
     for dtype in dict.fromkeys(tensor.dtype for tensor in draft.tensors.values()):
         if dtype != FLOAT32:
-            yield partial(_as_type, draft, dtype, FLOAT32)
+            yield partial(as_type, draft, dtype, FLOAT32)
         # A rewrite that mishandles wide integers often mishandles float64 too.
         if dtypes.is_integer(dtype) and dtype.itemsize >= 4:
-            yield partial(_as_type, draft, dtype, FLOAT64)
+            yield partial(as_type, draft, dtype, FLOAT64)
     if any(not tensor.size for tensor in draft.fed.values()):
         yield partial(_filled, draft)
 
@@ -67,7 +67,7 @@ def _shortened(tensor: Array, axes: Collection[int], length: int) -> Array:
 
 def _with_size_changed(draft: Draft, old: int, new: int) -> Draft:
     """Shortens every axis of that size, and changes every setting that names it."""
-    data = _data(draft)
+    data = data_of(draft)
     changes = {}
     for name, tensor in draft.tensors.items():
         if name in data:
@@ -85,7 +85,7 @@ def _with_unit_axis(draft: Draft, name: str, axis: int) -> Draft:
 
 def smaller_shapes(draft: Draft) -> Candidates:
     """Yields candidates with a lower rank, one size smaller everywhere, or one axis of length 1."""
-    data = _data(draft)
+    data = data_of(draft)
     rank = max((tensor.ndim for tensor in data.values() if tensor.size), default=0)
     if rank > 1:
         lower = {name: tensor[0] for name, tensor in data.items() if tensor.ndim == rank and tensor.size}
@@ -109,7 +109,7 @@ def plainer_values(draft: Draft) -> Candidates:
 
     A constant of one element stays, because an optimizer may recognize a pattern by its value.
     """
-    for first, (name, tensor) in enumerate(_data(draft).items(), 1):
+    for first, (name, tensor) in enumerate(data_of(draft).items(), 1):
         counted = _counting_tensor(tensor, first)
         if (name in draft.fed or tensor.size > 1) and (tensor != counted).any():
             yield partial(draft.changed, tensors={name: counted})

@@ -1,0 +1,257 @@
+"""Changes that each take one trait from a draft. If its fault goes too, the fault needs that trait.
+
+Each raises Unfit if the draft does not have the trait.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ovcheck.engine.findings.ordinary import ordinary_values
+from ovcheck.fuzzing import shrink
+from ovcheck.fuzzing.candidates.fewer_nodes import varying_tensors
+from ovcheck.fuzzing.candidates.plainer_tensors import data_of
+from ovcheck.fuzzing.draft import Draft, Unfit, make_node
+from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import default_opset
+from ovcheck.numerics import Array, DType, dtypes
+from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.registry import operator
+from ovcheck.operators.signature import Signature
+from ovcheck.results.trigger import Need
+
+Change = Callable[[Draft], Draft]
+
+_NUDGE = 1 / 32  # of a value; it breaks a tie in float16 too, and keeps the value's size
+_SMALL = 4  # no sum or product of a few such integers leaves int8, and no float's exponential overflows
+
+
+def _with_tensors(draft: Draft, tensors: Mapping[str, Array]) -> Draft:
+    if not tensors:
+        raise Unfit
+    return draft.changed(tensors=tensors)
+
+
+def _at_default_opset(draft: Draft) -> Draft:
+    opset = min((default_opset(op) for op in draft.ops if "." not in op), default=0)
+    if opset <= draft.opset:
+        raise Unfit
+    nodes = []
+    tensors: dict[str, Array] = {}
+    for node in draft.nodes:
+        inputs, attributes, moved = _spelled_for(node, opset)
+        nodes.append(make_node(node.op, opset, inputs, node.outputs, attributes))
+        tensors |= moved
+    return replace(draft, opset=opset).changed(nodes, tensors, {*draft.constants, *tensors})
+
+
+def _spelled_for(node: Node, opset: int) -> tuple[list[str], dict[str, object], dict[str, Array]]:
+    """The node's inputs and attributes in a later opset, and the attributes that have become inputs."""
+    inputs = list(node.inputs)
+    if "." in node.op:
+        return inputs, dict(node.attributes), {}
+    signature = Signature(node.op, opset)
+    attributes: dict[str, object] = {}
+    tensors = {}
+    for name, value in node.attributes.items():
+        place = signature.locate(name, "attribute")
+        if isinstance(place, str):
+            attributes[place] = value
+            continue
+        inputs += [""] * (place + 1 - len(inputs))
+        inputs[place] = f"{node.outputs[0]}_{name}"
+        tensors[inputs[place]] = signature.attribute_as_input(place, np.array(value))
+    return inputs, attributes, tensors
+
+
+def _static(draft: Draft) -> Draft:
+    if not draft.dynamic:
+        raise Unfit
+    return draft.changed(dynamic={})
+
+
+def _counting(shape: list[int], dtype: DType) -> Array:
+    return np.asarray((np.arange(np.prod(shape, dtype=int)) % _SMALL + 1).reshape(shape), dtype)
+
+
+def _filled(draft: Draft) -> Draft:
+    empty = {name: tensor for name, tensor in data_of(draft).items() if not tensor.size}
+    filled = {name: _counting([size or 2 for size in item.shape], item.dtype) for name, item in empty.items()}
+    return _with_tensors(draft, filled)
+
+
+def _no_scalars(draft: Draft) -> Draft:
+    """The draft with a vector for each node's first input that is a fed scalar."""
+    first = {node.inputs[0] for node in draft.nodes if node.inputs}
+    scalars = [name for name, tensor in draft.fed.items() if name in first and not tensor.ndim]
+    return _with_tensors(draft, {name: np.full(2, draft.tensors[name]) for name in scalars})
+
+
+def _no_vector_factors(draft: Draft) -> Draft:
+    matrices = {}
+    for node in draft.nodes:
+        if node.formal_inputs[:2] == ("A", "B") and not operator(node.op).numerics.elementwise:
+            for name, new_axis in zip(node.inputs, (0, 1), strict=False):
+                if name in draft.tensors and draft.tensors[name].ndim == 1:
+                    matrices[name] = np.expand_dims(draft.tensors[name], new_axis)
+    return _with_tensors(draft, matrices)
+
+
+def _elementwise_constants(draft: Draft) -> Iterator[tuple[str, int]]:
+    """Each constant of an elementwise node, with the highest rank among that node's other operands."""
+    for node in draft.nodes:
+        record = operator(node.op)
+        if record.numerics.elementwise or record.numerics.quantizes or record.numerics.dequantizes:
+            operands = [name for name in node.inputs if name and name not in draft.constants]
+            rank = max((draft.values[name].ndim for name in operands or node.inputs[:1]), default=0)
+            yield from ((name, rank) for name in node.inputs[not operands :] if name in draft.constants)
+
+
+def _no_higher_ranks(draft: Draft) -> Draft:
+    lower = {}
+    for name, rank in _elementwise_constants(draft):
+        tensor = draft.tensors[name]
+        if tensor.ndim > rank and tensor.size:
+            lower[name] = tensor.reshape(-1, *tensor.shape[tensor.ndim - rank :])[0, ...]
+    return _with_tensors(draft, lower)
+
+
+def _scalar_constants(draft: Draft) -> Draft:
+    tensors = {name: draft.tensors[name] for name, _ in _elementwise_constants(draft)}
+    uneven = {name: tensor for name, tensor in tensors.items() if tensor.size > 1}
+    return _with_tensors(draft, {name: np.asarray(tensor.flat[0]) for name, tensor in uneven.items()})
+
+
+def _no_broadcast(draft: Draft) -> Draft:
+    """A lone elementwise node with each operand in the result's shape."""
+    if len(draft.nodes) > 1 or not operator(draft.ops[0]).numerics.elementwise:
+        raise Unfit
+    shape = draft.values[draft.outputs[0]].shape
+    smaller = {name: tensor for name, tensor in draft.tensors.items() if tensor.shape != shape}
+    try:
+        return _with_tensors(
+            draft, {name: np.broadcast_to(item, shape).copy() for name, item in smaller.items()}
+        )
+    except ValueError as error:  # an operand runs along `axis`
+        raise Unfit from error
+
+
+def _is_operand(draft: Draft, name: str) -> bool:
+    if draft.tensors[name].size > 1:
+        return True
+    if len(draft.nodes) > 1:
+        return name in draft.fed  # an optimizer may know a pattern by its constants
+    (node,) = draft.nodes
+    return name == node.inputs[0] or operator(node.op).numerics.elementwise
+
+
+def _with_values(change: Callable[[Array, DType], Array], draft: Draft) -> Draft:
+    """The draft with the change made to its data. A scale, a zero point and the like stay."""
+    changed = {}
+    for name, tensor in data_of(draft).items():
+        if tensor.dtype.kind == "b" or not _is_operand(draft, name):
+            continue
+        values = tensor.astype(np.float64)
+        new = change(values, tensor.dtype)
+        differs = ~dtypes.same_values(new, values)
+        if differs.any():
+            new = round_to(new, tensor.dtype) if dtypes.is_float(tensor.dtype) else new.astype(tensor.dtype)
+            changed[name] = np.where(differs, new, tensor)
+    return _with_tensors(draft, changed)
+
+
+def _no_nan(values: Array, dtype: DType) -> Array:
+    return np.where(np.isnan(values), 1, values)
+
+
+def _finite(values: Array, dtype: DType) -> Array:
+    return np.where(np.isinf(values), np.sign(values) * _SMALL, values)
+
+
+def _not_huge(values: Array, dtype: DType) -> Array:
+    is_huge = np.isfinite(values) & (np.abs(values) > 1) & ~ordinary_values(values, dtype)
+    return np.where(is_huge, np.sign(values) * _SMALL, values)
+
+
+def _not_tiny(values: Array, dtype: DType) -> Array:
+    if ordinary_values(np.abs(values).max(initial=0), dtype):  # ordinary data holds a few tiny values
+        return values
+    is_tiny = (np.abs(values) < 1) & ~ordinary_values(values, dtype)
+    return np.where(is_tiny, np.sign(values), values)
+
+
+def _nudged(values: Array, dtype: DType) -> Array:
+    """Each value moved a little, and each by another share."""
+    shares = np.random.default_rng(0).uniform(0.25, 1, values.shape)
+    if dtypes.is_float(dtype):
+        return np.asarray(values + _NUDGE * shares * np.where(values == 0, 1, values))
+    is_repeated = np.ones(values.size, bool)
+    is_repeated[np.unique(values, return_index=True)[1]] = False
+    steps = np.where(is_repeated, np.cumsum(is_repeated), 0).reshape(values.shape)
+    return np.asarray(np.minimum(values + steps, dtypes.integer_range(dtype)[1]))
+
+
+def _no_zeros(values: Array, dtype: DType) -> Array:
+    return np.where(values == 0, 1, values)
+
+
+def _not_negative(values: Array, dtype: DType) -> Array:
+    return np.where(
+        values < 0, -values - dtypes.is_integer(dtype), values
+    )  # the least integer has no negative
+
+
+def _small(values: Array, dtype: DType) -> Array:
+    peak = np.abs(values[np.isfinite(values)]).max(initial=0)
+    if peak <= _SMALL:
+        return values
+    return np.fmod(values, _SMALL) if dtypes.is_integer(dtype) else values / peak
+
+
+def passes_its_input_on(draft: Draft) -> bool:
+    """Whether a lone node's result is its first input, also for other values."""
+    source = draft.nodes[0].inputs[0]
+    tensor = draft.tensors[source]
+    values = _counting(list(tensor.shape), dtypes.FLOAT64) * _SMALL**2
+    others = [tensor, values.astype(tensor.dtype), (-values).astype(tensor.dtype)]
+    changed = shrink.valid(partial(draft.changed, tensors={source: other}) for other in others)
+    results = [item.values[item.outputs[0]].tobytes() for item in changed]
+    return bool(tensor.size) and results == [other.tobytes() for other in others]
+
+
+def has_constant_output(draft: Draft) -> bool:
+    """Whether some output follows from constants and fixed shapes alone, so that an optimizer folds it."""
+    return not varying_tensors(draft).issuperset(draft.outputs)
+
+
+def at_other_sizes(draft: Draft) -> Draft:
+    """The draft with one more entry on each axis of its data."""
+    data = {name: tensor for name, tensor in data_of(draft).items() if tensor.ndim and tensor.size}
+    return _with_tensors(draft, {name: np.pad(item, (0, 1), mode="wrap") for name, item in data.items()})
+
+
+# In the order in which they are tried, as an earlier trait may be the reason for a later one.
+OF_THE_CALL: Mapping[Need, Change] = {
+    Need.OLD_OPSET: _at_default_opset,
+    Need.DYNAMIC: _static,
+    Need.EMPTY: _filled,
+    Need.SCALAR: _no_scalars,
+    Need.VECTOR: _no_vector_factors,
+    Need.HIGHER_RANK: _no_higher_ranks,
+    Need.UNEVEN_CONSTANT: _scalar_constants,
+    Need.BROADCAST: _no_broadcast,
+}
+OF_EXTREME_VALUES: Mapping[Need, Change] = {
+    Need.NAN: partial(_with_values, _no_nan),
+    Need.INFINITY: partial(_with_values, _finite),
+    Need.HUGE: partial(_with_values, _not_huge),
+    Need.TINY: partial(_with_values, _not_tiny),
+}
+OF_ORDINARY_VALUES: Mapping[Need, Change] = {
+    Need.ZERO: partial(_with_values, _no_zeros),
+    Need.EXACT_VALUES: partial(_with_values, _nudged),
+    Need.LARGE: partial(_with_values, _small),
+    Need.NEGATIVE: partial(_with_values, _not_negative),
+}

@@ -1,0 +1,135 @@
+"""Sums a finished search up as the trigger that a report holds."""
+
+from collections.abc import Mapping, Sequence
+
+from ovcheck.fuzzing.candidates.plainer_tensors import data_of
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.text import renamed
+from ovcheck.ir.schemas import TYPE_VALUED
+from ovcheck.numerics import DType, dtypes
+from ovcheck.operators.signature import Signature
+from ovcheck.results.trigger import Need, Trigger
+from ovcheck.roots.drafts import is_lone
+from ovcheck.roots.formula import formula, is_quantize_step, named_tensors
+from ovcheck.roots.identity import key_settings
+from ovcheck.roots.pattern_names import pattern_name
+from ovcheck.roots.search import Shown, TriggerSearch
+from ovcheck.roots.settings import (
+    NodeSetting,
+    attribute_text,
+    changed_attributes,
+    optional_settings,
+    setting_inputs,
+    values_text,
+)
+
+# A title has no room for more.
+_FEW_VALUES = 2
+_FEW_SIZES = 10
+
+
+def trigger_of(search: TriggerSearch) -> Trigger:
+    if is_lone(search.draft):
+        return _of_lone_node(search)
+    return _of_graph(renamed(search.draft), search.draft, search.shown)
+
+
+def _of_lone_node(search: TriggerSearch) -> Trigger:
+    draft, shown = search.draft, search.shown
+    (node,) = draft.nodes
+    signature = Signature(node.op, node.opset)
+    names = {name: signature.input_name(position) for position, name in enumerate(node.inputs) if name}
+    optional = list(optional_settings(draft))
+    keys = key_settings(search)
+    in_full = _needs_whole_call(draft, shown, keys)
+    required = [name for name in changed_attributes(node) if name not in {item.name for item in optional}]
+    if not in_full:  # a type or a text says what the node computes, and a size does not
+        required = [
+            name for name in required if name in TYPE_VALUED or isinstance(node.attributes[name], str)
+        ]
+    told = [item for item in optional if item.kind != "input"] if in_full else keys
+    settings = [attribute_text(node, name) for name in required]
+    settings += [item.text(draft) for item in told if item != shown.ignored]
+    return Trigger(
+        ops=draft.ops,
+        opset=node.opset,
+        settings=settings,
+        ignored=shown.ignored.text(draft) if shown.ignored else "",
+        missing=[signature.input_name(position) for position in shown.missing],
+        fed=[names[name] for name in shown.fed],
+        dtypes=_dtypes(draft, names),
+        needs=shown.needs,
+        operands=_operands(draft, names, with_values=not shown.explains) if in_full else [],
+        keys=sorted(item.key for item in keys),
+        untested=sorted(item.key for item in keys if item not in shown.cures),
+    )
+
+
+def _needs_whole_call(draft: Draft, shown: Shown, keys: Sequence[NodeSetting]) -> bool:
+    """Whether the shapes may matter too, so that the rest of the trigger would not be enough."""
+    if shown.any_sizes is False or Need.EMPTY in shown.needs:
+        return True
+    if shown.ignored or shown.missing or shown.dtypes:
+        return False
+    if any(item.kind == "input" and item.node.inputs[item.position] in data_of(draft) for item in keys):
+        return True
+    if shown.any_sizes is None:
+        return not shown.needs
+    is_any_call = all(tensor.shape in ((), (1,)) for tensor in draft.tensors.values())
+    return not (shown.explains or is_any_call)
+
+
+def _dtypes(draft: Draft, names: Mapping[str, str]) -> list[str]:
+    """The dtype of all the data, unless it is float32. Else each dtype, after its first input's name."""
+    schema = draft.nodes[0].schema
+    assert schema is not None
+    is_fixed = {formal.name for formal in schema.inputs if len(formal.types) == 1}
+    first_with: dict[DType, str] = {}
+    for name, formal in names.items():
+        dtype = draft.tensors[name].dtype
+        if formal not in is_fixed and (name in data_of(draft) or dtypes.is_float(dtype)):
+            first_with.setdefault(dtype, formal)
+    if len(first_with) > 1:
+        return [f"{formal} {dtypes.name_of(dtype)}" for dtype, formal in first_with.items()]
+    return [dtypes.name_of(dtype) for dtype in first_with if dtype != dtypes.FLOAT32]
+
+
+def _operands(draft: Draft, names: Mapping[str, str], *, with_values: bool) -> list[str]:
+    """The shape of each input, or its values if it is a scalar or gives sizes.
+
+    `with_values` gives those of any small input.
+    """
+    sizes = setting_inputs(draft.nodes[0])
+    texts = []
+    for position, (name, formal) in enumerate(names.items()):
+        tensor = draft.tensors[name]
+        is_small = with_values and 0 < tensor.size <= _FEW_VALUES and tensor.ndim <= 2
+        if (name in sizes and tensor.size <= _FEW_SIZES) or is_small or (position and not tensor.ndim):
+            texts.append(f"{formal}={values_text(tensor)}")
+        else:
+            texts.append(f"{formal} {list(tensor.shape)}")
+    return texts
+
+
+def _of_graph(plain: Draft, draft: Draft, shown: Shown) -> Trigger:
+    """`plain` is the draft with the names that the formula has."""
+    pattern = pattern_name(plain)
+    needs_sizes = not (shown.any_sizes and shown.explains)
+    settings = []
+    for item in shown.cures:
+        if item.kind == "input" and is_quantize_step(item.node):  # the formula leaves it out
+            settings.append("a zero point")
+        elif pattern and item.picks_a_behaviour:
+            settings.append(item.text(draft))
+    return Trigger(
+        ops=draft.ops,
+        opset=draft.opset,
+        settings=list(dict.fromkeys(settings)),
+        dtypes=[dtypes.name_of(dtype) for dtype in shown.dtypes],
+        needs=shown.needs,
+        formula=formula(plain),
+        pattern=pattern,
+        operands=[f"{name} {list(plain.tensors[name].shape)}" for name in named_tensors(plain)]
+        if needs_sizes
+        else [],
+    )

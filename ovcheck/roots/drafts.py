@@ -1,0 +1,126 @@
+"""Turns a finding's call, or a node's function body, into a draft that experiments can change."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx.inliner
+
+from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
+from ovcheck.fuzzing.draft import REJECTIONS, Draft, Unfit
+from ovcheck.ir.build import build_model, infer_shapes
+from ovcheck.ir.graph import Graph, Subject, bodies, declared_shape
+from ovcheck.ir.node import Node
+from ovcheck.numerics import Array, dtypes
+from ovcheck.operators.registry import operator
+from ovcheck.plan.points import Block, single_block
+
+# Each experiment evaluates the reference again, and there are more experiments for each node.
+_MOST_ELEMENTS = 2**20
+_MOST_NODES = 64
+_ROUNDING = 1e-5  # some ULP of float32, by which two ways to compute one result differ
+
+
+def draft_of(subject: Subject, inputs: Mapping[str, Array], constants: frozenset[str]) -> Draft | None:
+    """The call as a draft. None if it is large, has no reference, or holds bodies, strings or containers."""
+    if len(subject.nodes) > _MOST_NODES or any(map(bodies, subject.nodes)):
+        return None
+    tensors = dict(inputs)
+    if isinstance(subject, Graph):
+        weights = {name: subject.weights[name] for name in subject.weights if name not in inputs}
+        tensors |= weights
+        constants = constants.union(weights)
+    if any(item.size > _MOST_ELEMENTS or item.dtype not in dtypes.TYPES for item in tensors.values()):
+        return None
+    empty = Draft(subject.opsets.get("", 0), [], {}, frozenset(), [], {}, ordinary=False)
+    try:
+        outputs = list(filter(None, subject.outputs))
+        draft = empty.changed(subject.nodes, tensors, constants, outputs, _open_axes(subject))
+        return _with_constants_stored(draft)
+    except REJECTIONS:
+        return None
+
+
+def _open_axes(subject: Subject) -> Mapping[str, list[int]]:
+    if isinstance(subject, Node):
+        return {name: list(axes) for name, axes in subject.dynamic_axes.items()}
+    shapes = {port.name: declared_shape(port) or [] for port in subject.model.graph.input}
+    return {
+        name: [axis for axis, size in enumerate(shape) if isinstance(size, str)]
+        for name, shape in shapes.items()
+    }
+
+
+def _with_constants_stored(draft: Draft) -> Draft:
+    """The draft with an initializer in place of each Constant node that is no output."""
+    makers = [node for node in draft.nodes if operator(node.op).in_graphs.makes_constant]
+    inner = [node for node in makers if node.outputs[0] not in draft.outputs]
+    return without_nodes(draft, inner) if inner else draft
+
+
+def is_lone(draft: Draft) -> bool:
+    """Whether it is one node, and gives out just that node's results."""
+    return len(draft.nodes) == 1 and list(draft.outputs) == list(filter(None, draft.nodes[0].outputs))
+
+
+def lone_node(draft: Draft) -> Node:
+    """The one node of a draft, which itself tells its open dimensions."""
+    (node,) = draft.nodes
+    return node.as_dynamic(draft.dynamic)
+
+
+def block_of(draft: Draft) -> Block:
+    """The draft's call. A lone node is run and judged as an operator, whose budget is tighter."""
+    if is_lone(draft):
+        return single_block(lone_node(draft), draft.tensors, draft.constants)
+    return draft.block
+
+
+def function_body(draft: Draft) -> Draft:
+    """The spec's function body in place of a lone node. Raises Unfit if it has none that can be used."""
+    (node,) = draft.nodes
+    schema = node.schema
+    if schema is None or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
+        raise Unfit
+    try:
+        whole = node.with_attributes(**node.settings)
+        model = infer_shapes(build_model(whole, draft.tensors, frozenset(), static=True))
+        name = node.proto.domain, node.proto.op_type
+        body = Graph(onnx.inliner.inline_selected_functions(model, [name], inline_schema_functions=True))
+    except Exception as error:  # onnx can fail on any part of a body
+        raise Unfit from error
+    expanded = draft_of(body, draft.tensors, draft.constants)
+    if expanded is None or node.op in expanded.ops:
+        raise Unfit
+    return expanded.changed(dynamic=draft.dynamic)
+
+
+def same_results(one: Draft, other: Draft) -> bool:
+    """Whether the reference gives both the same outputs, but for rounding."""
+    if len(one.outputs) != len(other.outputs):
+        return False
+    pairs = zip(one.outputs, other.outputs, strict=True)
+    return all(are_close(one.values[name], other.values[other_name]) for name, other_name in pairs)
+
+
+def differ_in_dtypes(one: Draft, other: Draft) -> bool:
+    """Whether they have the same operators and tensors, of which some have another dtype."""
+    if one.ops != other.ops or one.values.keys() != other.values.keys():
+        return False
+    return any(tensor.dtype != other.values[name].dtype for name, tensor in one.values.items())
+
+
+def is_elementwise_part(whole: Draft, part: Draft) -> bool:
+    """Whether `part` is the same elementwise node on some of the elements, so that each keeps its result."""
+    if not is_lone(whole) or whole.nodes != part.nodes or not operator(whole.ops[0]).numerics.elementwise:
+        return False
+    pairs = [(tensor, part.tensors[name]) for name, tensor in whole.tensors.items()]
+    return all(np.isin(fewer, tensor).all() for tensor, fewer in pairs)
+
+
+def are_close(one: Array, other: Array) -> bool:
+    """Whether two tensors have one shape and dtype, and the same values but for rounding."""
+    if (one.shape, one.dtype) != (other.shape, other.dtype):
+        return False
+    if not dtypes.is_float(one.dtype):
+        return bool(np.array_equal(one, other))
+    return bool(np.allclose(dtypes.widen(one), dtypes.widen(other), _ROUNDING, 0, equal_nan=True))

@@ -1,0 +1,120 @@
+"""What all the findings of one fault share (docs/judging/faults.md).
+
+Ids are digests of these roots, and accepted lists hold the ids. So a root's form must not change.
+"""
+
+import re
+from collections.abc import Sequence
+
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.numerics import DType, dtypes
+from ovcheck.operators.registry import operator
+from ovcheck.results.kinds import FindingKind, Severity
+from ovcheck.results.trigger import ORDINARY_VALUES, Need
+from ovcheck.roots.drafts import is_lone
+from ovcheck.roots.formula import structure
+from ovcheck.roots.search import Shown, TriggerSearch
+from ovcheck.roots.settings import NodeSetting, optional_settings
+
+Root = tuple[object, ...]
+
+_SHORT = 4  # nodes; a shrunk graph with more is taken for a pattern
+_SMALL_AXIS = 4  # shrinking tries each size below this
+# ONNX Runtime registers one rewrite under several names: for each level, and for each provider.
+_PASS_SUFFIX = re.compile(r"(L\d|_\w+ExecutionProvider)$")
+# A graph needs these for many reasons, such as to be rewritten at all, or to keep its channels apart.
+_COMMON_NEEDS = (Need.OLD_OPSET, Need.UNEVEN_CONSTANT, *ORDINARY_VALUES)
+
+
+def root_of(search: TriggerSearch, passes: Sequence[str], severity: Severity) -> Root | None:
+    """The root of a finished search. None if the experiments have not told its fault from any other."""
+    if is_lone(search.draft) and not passes:
+        return _root_of_lone_node(search, severity)
+    return _root_of_graph(search, passes)
+
+
+def key_settings(search: TriggerSearch) -> list[NodeSetting]:
+    """The settings without which a lone node's fault is gone, and those that may have a part in it.
+
+    A setting cannot be tested if the call is invalid without it. Of such inputs, only the axes may count:
+    the others give the sizes that every call of the operator needs.
+    """
+    cures = search.shown.cures
+    settings = optional_settings(search.draft)
+    return [item for item in settings if item in cures or item.kind == "attribute" or item.name == "axes"]
+
+
+def _traits(shown: Shown) -> list[str]:
+    traits = [*shown.needs, *sorted(set(map(_kind_of, shown.dtypes)))]
+    if shown.fed:
+        traits.append("fed")
+    if shown.missing:
+        traits.append("missing")
+    return traits
+
+
+def _kind_of(dtype: DType) -> str:
+    """The group of dtypes that runtimes treat alike."""
+    return f"float{8 * dtype.itemsize}" if dtypes.is_float(dtype) else "integer"
+
+
+def _root_of_lone_node(search: TriggerSearch, severity: Severity) -> Root | None:
+    draft, shown, symptom = search.draft, search.shown, search.symptom
+    assert symptom is not None
+    op = shown.like or draft.ops[0]
+    settings = key_settings(search)
+    keys = sorted(setting.key for setting in settings)
+    traits = _traits(shown)
+    if any(setting.kind == "attribute" for setting in settings) or shown.dtypes:
+        traits = [trait for trait in traits if trait not in ORDINARY_VALUES]
+    is_serious = severity in (Severity.SERIOUS, Severity.EXTREME)
+    if Need.NO_CHANGE in traits:  # the runtime drops the node, whichever operator it has
+        return (Need.NO_CHANGE,)
+    if Need.EMPTY in traits:
+        shares_kernel = shown.unwritten and operator(op).numerics.quantized_product
+        return "quantized product" if shares_kernel else op, symptom.kind, Need.EMPTY
+    if is_serious and not traits and len(settings) == 1 and _is_plain_setting(settings[0]):
+        return op, *keys  # a setting that is not implemented gives wrong values, wrong shapes and errors
+    if symptom.error:
+        choices = sorted(setting.key for setting in settings if setting.picks_a_behaviour)
+        return choices or op, symptom.error
+    if settings or traits:
+        return op, symptom.kind, symptom.severity, keys, traits
+    shapes = [tensor.shape for tensor in draft.tensors.values()]
+    is_large = any(size > _SMALL_AXIS for shape in shapes for size in shape)
+    if is_large and symptom.kind is not FindingKind.CRASH:  # a crash keeps its sizes, as each try is slow
+        return None
+    return op, symptom.kind, symptom.severity, [len(shape) for shape in shapes]
+
+
+def _is_plain_setting(setting: NodeSetting) -> bool:
+    """Whether it is no tensor of data, whose own shape or values may be what a fault needs."""
+    return setting.kind == "attribute" or setting.name == "axes"
+
+
+def _root_of_graph(search: TriggerSearch, passes: Sequence[str]) -> Root:
+    draft, shown, symptom = search.draft, search.shown, search.symptom
+    assert symptom is not None
+    rewrites = sorted({_PASS_SUFFIX.sub("", name) for name in passes})
+    if Need.CONSTANT_OUTPUT in shown.needs and rewrites:  # once folded, its nodes are gone
+        return rewrites, Need.CONSTANT_OUTPUT, symptom.error
+    choices = sorted({setting.key for setting in shown.cures if setting.picks_a_behaviour})
+    needs = [need for need in shown.needs if need not in _COMMON_NEEDS]
+    if choices or needs:  # one wrong rewrite gives wrong values, wrong shapes and errors
+        return rewrites, _telling_operators(draft), choices, needs
+    if symptom.error:
+        return rewrites or _telling_operators(draft), symptom.error
+    manner = symptom.kind is FindingKind.CRASH, symptom.severity is Severity.ACCURACY
+    kinds = sorted(set(map(_kind_of, shown.dtypes)))
+    return rewrites, manner, kinds, _telling_operators(draft) if kinds and rewrites else structure(draft)
+
+
+def _telling_operators(draft: Draft) -> list[str]:
+    """The operators, less any Neg that only gives a tensor, and less a pattern's plain arithmetic.
+
+    Exporters spell that arithmetic in many ways.
+    """
+    records = [operator(op) for op in draft.ops if op != "Neg"]
+    if len(records) > _SHORT:
+        records = [record for record in records if not record.fuzzing.basic_arithmetic]
+    return sorted({record.name for record in records})

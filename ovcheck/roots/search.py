@@ -1,0 +1,244 @@
+"""Shrinks a failing call, and notes each change that cures it (docs/judging/faults.md)."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from ovcheck.engine.findings.stray_memory import is_filler
+from ovcheck.engine.shrink import Shrinker
+from ovcheck.fuzzing import shrink
+from ovcheck.fuzzing.candidates.plainer_nodes import fewer_settings, plainer_operators
+from ovcheck.fuzzing.candidates.plainer_tensors import as_type, data_of, smaller_shapes
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.symptom import WRONG, Symptom
+from ovcheck.numerics import DType
+from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.results.kinds import FindingKind
+from ovcheck.results.trigger import Need
+from ovcheck.roots import changes
+from ovcheck.roots.drafts import differ_in_dtypes, function_body, is_elementwise_part, is_lone, same_results
+from ovcheck.roots.other_operators import each_node_alone, namesake, related_operators, stand_ins
+from ovcheck.roots.outcome import DraftResult, DraftRunner, errs_alike, gives_the_same, repeats_some_values
+from ovcheck.roots.settings import (
+    NodeSetting,
+    each_with_an_earlier_choice,
+    each_with_zeros_at,
+    each_without_one_setting,
+    missing_inputs,
+    optional_settings,
+    setting_inputs,
+    without_setting,
+)
+
+_ATTEMPTS = 40  # in each stage; a node has a dozen settings at most, and each attempt costs a session
+
+
+@dataclass
+class Shown:
+    """What the experiments have shown of the smallest failing call."""
+
+    needs: list[Need] = field(default_factory=list)
+    dtypes: list[DType] = field(default_factory=list)  # in whose place float32 has no such fault
+    fed: list[str] = field(default_factory=list)  # names of the draft's tensors
+    missing: list[int] = field(default_factory=list)  # positions among a lone node's inputs
+    cures: list[NodeSetting] = field(default_factory=list)  # without any one of these, the fault is gone
+    ignored: NodeSetting | None = None  # the only one of those, if it makes no difference to the provider
+    unwritten: bool = False
+    like: str = ""  # the first related operator that has the very same fault
+    any_sizes: bool | None = None  # whether other sizes have the fault too; None if none could be tried
+
+    @property
+    def explains(self) -> bool:
+        """Whether it tells what sets the call apart from those that are right."""
+        return bool(self.cures or self.needs or self.fed or self.missing)
+
+
+class TriggerSearch:
+    """Holds the smallest call that fails as the first one did."""
+
+    def __init__(self, runner: DraftRunner, draft: Draft, *, steady: bool) -> None:
+        """`steady` says that the wrong values are the same in every run, as those of stray memory are not."""
+        self._runner = runner
+        self._steady = steady
+        self._results: dict[Hashable, DraftResult] = {}
+        self._shrinker = Shrinker(draft, self._has_the_fault)
+        self.symptom: Symptom | None = self._result(draft).symptom
+        self.shown = Shown()
+
+    @property
+    def draft(self) -> Draft:
+        return self._shrinker.best
+
+    def find_the_nodes(self, *, shrunk: bool) -> None:
+        """Drops or replaces the nodes that the fault does not need. With `shrunk`, none can be dropped."""
+        if len(self.draft.nodes) > 1 and not shrunk:
+            self._shrink(*shrink.FEWER_NODES.passes)
+        before = self.draft
+        self._shrink(stand_ins)
+        if len(self.draft.nodes) > 1 and (self.draft is not before or not shrunk):
+            self._shrink(*shrink.FEWER_NODES.passes, lambda draft: plainer_operators((), (), draft))
+        if is_lone(self.draft):
+            self._look_into_function()
+
+    def find_the_trigger(self) -> None:
+        """Takes each trait from the call in turn, and notes those that the fault needs."""
+        self._shrink(each_without_one_setting, fewer_settings)
+        self._try_earlier_choices()
+        self._try_float32()
+        self._try(changes.OF_THE_CALL)
+        self._try(changes.OF_EXTREME_VALUES, only_one=True)
+        self._shrink(each_without_one_setting)
+        if is_lone(self.draft):
+            self._try_constant_sizes()
+        self._note_what_is_seen()
+        self._note_the_cures()
+        if is_lone(self.draft) and not self.shown.explains:
+            self._try_missing_inputs()
+        if self.symptom == WRONG and not (self.shown.needs or self.shown.missing or self.shown.ignored):
+            self._try_ordinary_values()
+        if not self.shown.explains and self.symptom and self.symptom.kind is not FindingKind.CRASH:
+            self._shrink(smaller_shapes)
+        if is_lone(self.draft):
+            self._try_related_operators()
+
+    def try_other_sizes(self) -> None:
+        for resized in shrink.valid([partial(changes.at_other_sizes, self.draft)]):
+            if (result := self._result(resized)).judged:
+                self.shown.any_sizes = result.symptom == self.symptom
+
+    def find_a_synonym(self) -> None:
+        """Takes the operator that the lone node only spells in another way, if that is wrong alike."""
+        for other in shrink.valid([*namesake(self.draft), partial(function_body, self.draft)]):
+            if is_lone(other) and same_results(self.draft, other) and self._shrinker.offer([other]):
+                return
+
+    def _result(self, draft: Draft) -> DraftResult:
+        key = draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
+        if key not in self._results:
+            self._results[key] = self._runner.result(draft)
+        return self._results[key]
+
+    def _has_the_fault(self, candidate: Draft) -> bool:
+        """Whether it has the symptom, and is wrong in the same way as far as the two can be compared."""
+        mine, result = self._result(self.draft), self._result(candidate)
+        if result.symptom != self.symptom:
+            return False
+        if not self._steady:
+            return True
+        if same_results(self.draft, candidate):
+            return gives_the_same(mine, result)
+        if self.symptom != WRONG:
+            return True
+        if differ_in_dtypes(self.draft, candidate):
+            return errs_alike(self.draft, mine, candidate, result)
+        if is_elementwise_part(self.draft, candidate):
+            return repeats_some_values(mine, result)
+        return True
+
+    def _is_wrong_alike(self, candidate: Draft) -> bool:
+        result = self._result(candidate)
+        return result.symptom == self.symptom and gives_the_same(self._result(self.draft), result)
+
+    def _shrink(self, *passes: shrink.Pass) -> None:
+        shrink.shrink(self._shrinker, passes, _ATTEMPTS)
+
+    def _is_cured_by(self, change: Callable[[], Draft]) -> bool:
+        """Whether the provider runs the changed call without the fault. A change that is no cure is kept."""
+        for candidate in shrink.valid([change]):
+            return not self._shrinker.offer([candidate]) and self._result(candidate).judged
+        return False
+
+    def _look_into_function(self) -> None:
+        """Takes a node of the function body that fails alone, if the whole body is wrong as the node is."""
+        for body in shrink.valid([partial(function_body, self.draft)]):
+            if self._is_wrong_alike(body):
+                for node in shrink.valid(each_node_alone(body)):
+                    if self._result(node).symptom == self.symptom:
+                        self._shrinker.best = node
+                        return
+
+    def _try_earlier_choices(self) -> None:
+        """Takes the first choice that the provider does not tell from the call's own."""
+        for other in shrink.valid(each_with_an_earlier_choice(self.draft)):
+            if self._is_wrong_alike(other):
+                self._shrinker.best = other
+                return
+
+    def _try(self, by_need: Mapping[Need, changes.Change], *, only_one: bool = False) -> None:
+        for need, change in by_need.items():
+            if self._is_cured_by(partial(change, self.draft)):
+                self.shown.needs.append(need)
+                if only_one:
+                    return
+
+    def _try_ordinary_values(self) -> None:
+        """Notes the first kind of values that the fault needs, and keeps the draft as it is."""
+        for need, change in changes.OF_ORDINARY_VALUES.items():
+            for changed in shrink.valid([partial(change, self.draft)]):
+                if self._result(changed).is_right:
+                    self.shown.needs.append(need)
+                    return
+
+    def _try_float32(self) -> None:
+        tensors = [*data_of(self.draft).values(), *(self.draft.values[name] for name in self.draft.truths)]
+        for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
+            if dtype != FLOAT32 and self._is_cured_by(partial(as_type, self.draft, dtype, FLOAT32)):
+                self.shown.dtypes.append(dtype)
+
+    def _try_constant_sizes(self) -> None:
+        """Makes constants of a lone node's sizes and indices."""
+        sizes = [name for name in setting_inputs(self.draft.nodes[0]) if name in self.draft.fed]
+        stored = partial(self.draft.changed, constants={*self.draft.constants, *sizes})
+        if 0 < len(sizes) < len(self.draft.fed) and self._is_cured_by(stored):
+            self.shown.fed = sizes
+
+    def _note_what_is_seen(self) -> None:
+        """Notes the traits that no valid change takes away."""
+        outputs = self._result(self.draft).outputs or []
+        self.shown.unwritten = any(item.size and is_filler(item).all() for item in outputs)
+        if is_lone(self.draft) and not self._steady and changes.passes_its_input_on(self.draft):
+            self.shown.needs.append(Need.NO_CHANGE)
+        if len(self.draft.nodes) > 1 and changes.has_constant_output(self.draft):
+            self.shown.needs.append(Need.CONSTANT_OUTPUT)
+
+    def _note_the_cures(self) -> None:
+        """Notes the settings without which the fault is gone, and one that the provider ignores."""
+        results = []
+        for setting in optional_settings(self.draft):
+            for without in shrink.valid([partial(without_setting, self.draft, setting)]):
+                result = self._result(without)
+                if result.judged and not self._has_the_fault(without):
+                    self.shown.cures.append(setting)
+                    results.append(result)
+        is_only_cure = len(results) == 1 and results[0].is_right and not self.shown.needs
+        if is_only_cure and is_lone(self.draft) and gives_the_same(self._result(self.draft), results[0]):
+            self.shown.ignored = self.shown.cures[0]
+
+    def _try_missing_inputs(self) -> None:
+        """Gives zeros for one missing input after another, where that changes no right result."""
+        draft = self.draft
+        added = []
+        for position in missing_inputs(draft.nodes[0]):
+            for fuller in shrink.valid(each_with_zeros_at(draft, position)):
+                if same_results(draft, fuller):
+                    draft = fuller
+                    added.append(position)
+                    break
+        if added and self._result(draft).judged and self._result(draft).symptom != self.symptom:
+            self.shown.missing = added
+
+    def _try_related_operators(self) -> None:
+        """Looks for a related operator that is wrong in the very same way.
+
+        Equal wrong values prove that. An equal error, crash or shape does only where few calls have it.
+        """
+        gives_values = self.symptom is not None and self.symptom.kind is FindingKind.VALUE
+        if not gives_values and not self.shown.explains:
+            return
+        attributes = {setting.name for setting in self.shown.cures if setting.kind == "attribute"}
+        for related in shrink.valid(related_operators(self.draft)):
+            has_the_trigger = attributes <= related.nodes[0].attributes.keys()
+            may_be_alike = not gives_values or same_results(self.draft, related)
+            if has_the_trigger and may_be_alike and self._is_wrong_alike(related):
+                self.shown.like = related.ops[0]
+                return

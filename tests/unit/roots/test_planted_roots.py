@@ -1,0 +1,171 @@
+"""Bugs that are planted in the CPU provider: one bug is one fault, and two bugs are never one."""
+
+from itertools import combinations
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+CPU = ("--provider", "cpu")
+
+
+def attribute(node, name, default=None):
+    values = [helper.get_attribute_value(item) for item in node.attribute if item.name == name]
+    return values[0] if values else default
+
+
+def first_input(graph, node):
+    ports = [port for port in graph.input if port.name == node.input[0]]
+    return ports[0].type.tensor_type if ports else onnx.TypeProto.Tensor()
+
+
+def has(name, value):
+    return lambda graph, node: attribute(node, name) == value
+
+
+def of_rank(rank):
+    return lambda graph, node: len(first_input(graph, node).shape.dim) == rank
+
+
+def of_type(code):
+    return lambda graph, node: first_input(graph, node).elem_type == code
+
+
+def always(graph, node):
+    return True
+
+
+@pytest.fixture
+def plant(plant_in_graphs):
+    """Plants bugs. Each is an operator, a test of its node, and a number that is added to its result."""
+
+    def call(*bugs):
+        def edit(graph, request):
+            for index, node in reversed(list(enumerate(graph.node))):
+                for op, applies, shift in bugs:
+                    if node.op_type == op and applies(graph, node):
+                        add_to_result(graph, index, shift)
+                        break
+
+        plant_in_graphs("cpu", edit)
+
+    return call
+
+
+def add_to_result(graph, index, shift):
+    node = graph.node[index]
+    result, inner, number, cast = node.output[0], *(f"planted_{part}{index}" for part in "ync")
+    node.output[0] = inner
+    graph.initializer.append(numpy_helper.from_array(np.float32(shift), number))
+    graph.node.insert(index + 1, helper.make_node("Add", [inner, cast], [result], f"planted_add{index}"))
+    graph.node.insert(index + 1, helper.make_node("CastLike", [number, inner], [cast], cast))
+
+
+def serious(result):
+    assert result.report, result.err
+    return [fault for fault in result.report["faults"] if fault["severity"] == "serious"]
+
+
+def case(op, attributes="{}", shape="[2, 3]", dtype="float32", more=""):
+    x = f"{{random: {{low: -1, high: 1, count: 1}}, shape: {shape}}}"
+    return f"op: {op}\nopset: 18\ndtype: {dtype}\nattributes: {attributes}\ninputs: [{x}{more}]\n"
+
+
+PADS = ", {value: [0, 1, 0, 1], dtype: int64}"
+# Each is a bug, and a case that shows it and no other.
+BUGS = {
+    "exclusive": (("CumSum", has("exclusive", 1), 1), case("CumSum", "{exclusive: 1}", more=", 0")),
+    "reverse": (("CumSum", has("reverse", 1), 1), case("CumSum", "{reverse: 1}", more=", 0")),
+    "edge": (("Pad", has("mode", b"edge"), 1), case("Pad", "{mode: edge}", more=PADS)),
+    "reflect": (("Pad", has("mode", b"reflect"), 2), case("Pad", "{mode: reflect}", more=PADS)),
+    "rank 2": (("Sin", of_rank(2), 1), case("Sin")),
+    "rank 3": (("Sin", of_rank(3), 2), case("Sin", shape="[2, 3, 2]")),
+    "float64": (("Abs", of_type(onnx.TensorProto.DOUBLE), 1), case("Abs", dtype="float64")),
+    "float32": (("Abs", of_type(onnx.TensorProto.FLOAT), 2), case("Abs")),
+    "ReduceMax": (("ReduceMax", has("keepdims", 0), 1), case("ReduceMax", "{keepdims: 0}")),
+    "ReduceMin": (("ReduceMin", has("keepdims", 0), 1), case("ReduceMin", "{keepdims: 0}")),
+    "Cos": (("Cos", always, 1), case("Cos")),
+    "Tan": (("Tan", always, 1), case("Tan")),
+}
+
+
+def test_different_bugs_never_merge(ovcheck, plant, tmp_path):
+    plant(*(bug for bug, _ in BUGS.values()))
+    for number, (_, text) in enumerate(BUGS.values()):
+        (tmp_path / f"case{number}.yaml").write_text(text)
+    result = ovcheck("run", *sorted(tmp_path.glob("*.yaml")), *CPU)
+    assert [len(fault["findings"]) for fault in serious(result)] == [1] * len(BUGS)
+    assert all(finding["fault"] for finding in result.findings())
+
+
+@pytest.mark.parametrize("names", [("exclusive", "reverse"), ("edge", "reflect")])
+def test_a_scan_tells_two_bugs_of_one_operator_apart(ovcheck, plant, names):
+    plant(*(BUGS[name][0] for name in names))
+    op = BUGS[names[0]][0][0]
+    titles = [fault["title"] for fault in serious(ovcheck("scan", op, "--dtype", "float32", *CPU))]
+    for name, other in combinations([*names, names[0]], 2):
+        if name != other:
+            assert len([title for title in titles if name in title and other not in title]) == 1
+
+
+def test_one_bug_has_one_id_in_every_command(ovcheck, run_case, plant, tmp_path):
+    plant(("CumSum", has("reverse", 1), 1))
+    (scanned,) = serious(ovcheck("scan", "CumSum", "--dtype", "float32,float64", *CPU))
+    assert scanned["title"] == "CumSum gives a wrong value with reverse=1"
+    text = case("CumSum", "{reverse: 1, exclusive: 1}", "[3, 1, 4]", "float64", ", -1")
+    assert [fault["id"] for fault in serious(run_case(text, *CPU))] == [scanned["id"]]
+    fuzzed = serious(ovcheck("fuzz", "CumSum", "--graphs", 60, "--jobs", 1, *CPU))
+    assert [fault["id"] for fault in fuzzed if fault["ops"] == ["CumSum"]] == [scanned["id"]]
+
+
+GRAPH = """
+graph: |
+  <ir_version: 9, opset_import: ["": 18]>
+  g (float[2,3] x) => (float[2,3] y) <int64 axis = {{1}}> {{ {nodes} }}
+inputs:
+  x: {{random: {{low: -1, high: 1, count: 1}}}}
+"""
+
+
+def test_a_graph_has_the_id_of_its_faulty_node(run_case, plant):
+    plant(("CumSum", has("reverse", 1), 1))
+    (alone,) = serious(run_case(BUGS["reverse"][1], *CPU))
+    nodes = "a = Relu(x)  b = CumSum<reverse=1>(a, axis)  y = Neg(b)"
+    (in_graph,) = serious(run_case(GRAPH.format(nodes=nodes), *CPU))
+    assert (in_graph["id"], in_graph["title"]) == (alone["id"], alone["title"])
+
+
+def test_a_fault_of_two_nodes_is_named_by_its_formula(run_case, plant):
+    def follows_a_product(graph, node):
+        return any(other.op_type == "Mul" and other.output[0] in node.input for other in graph.node)
+
+    plant(("Sqrt", follows_a_product, 1))
+    nodes = "a = Sigmoid(x)  b = Mul(a, a)  c = Sqrt(b)  y = Tanh(c)"
+    (first,) = serious(run_case(GRAPH.format(nodes=nodes), *CPU))
+    (second,) = serious(run_case(GRAPH.format(nodes="b = Mul(x, x)  y = Sqrt(b)"), *CPU))
+    assert first["id"] == second["id"]
+    assert second["title"].startswith("Sqrt(x * x) gives a wrong value")
+
+
+def test_bugs_of_large_and_of_negative_values_stay_apart(run_case, plant_in):
+    plant_in("cpu", "y[x > 50] += 1; y[x < 0] += 2")
+    faults = serious(run_case("op: Sin\ninputs: [{sweep: [-3, -2, 1, 60, 70]}]", *CPU))
+    assert len(faults) == 2
+
+
+def test_errors_with_other_words_stay_apart(ovcheck, plant_in, tmp_path):
+    plant_in(
+        "cpu", "raise RuntimeError('the rank is too high' if x.ndim > 2 else 'the buffer has been freed')"
+    )
+    (tmp_path / "a.yaml").write_text(case("Sin"))
+    (tmp_path / "b.yaml").write_text(case("Sin", shape="[2, 3, 2]"))
+    assert len(serious(ovcheck("run", "a.yaml", "b.yaml", *CPU))) == 2
+
+
+def test_a_failure_of_the_experiments_keeps_the_findings(run_case, plant, monkeypatch):
+    plant(("Cos", always, 1))
+    monkeypatch.setattr("ovcheck.roots.experiments.draft_of", lambda *call: 1 / 0)
+    result = run_case(case("Cos"), *CPU)
+    assert len(serious(result)) == 1
+    assert "ZeroDivisionError" in result.report["errors"][0]
