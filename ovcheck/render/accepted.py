@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ovcheck.results.kinds import ChangeKind
+from ovcheck.results.kinds import ALARMS, ChangeKind
 from ovcheck.results.report import Fault, Report, WorseFault
 from ovcheck.text import counted, listed, some_of
 
@@ -17,6 +17,8 @@ def accepted_lines(report: Report) -> list[tuple[str, str]]:
     lines = []
     for news in report.accepted.worse:
         fault = faults[news.id]
+        if _is_known_to_baseline(news, fault, report):
+            continue
         why = ", and ".join(_how_worse(news, fault)) or _what_is_unlisted(news, fault, report)
         lines.append(("worse", f"{fault.target}: {fault.title} [{fault.id}]. No longer accepted: {why}."))
     for lost in report.accepted.lost:
@@ -27,6 +29,13 @@ def accepted_lines(report: Report) -> list[tuple[str, str]]:
         why = f" It was accepted with: {words}" if words else ""
         lines.append(("gone", f"{gone.target}: {gone.title} [{gone.id}].{why}"))
     return lines
+
+
+def _is_known_to_baseline(news: WorseFault, fault: Fault, report: Report) -> bool:
+    """Whether the fault's entries all hold, and the baseline has the findings that they do not name."""
+    if report.changes is None or set(fault.findings) != {*news.still_accepted, *news.unlisted}:
+        return False
+    return not any(item.kind in ALARMS and item.finding in news.unlisted for item in report.changes.items)
 
 
 def _how_worse(news: WorseFault, fault: Fault) -> Iterator[str]:

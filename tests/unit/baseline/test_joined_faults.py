@@ -116,8 +116,10 @@ def test_an_unlisted_part_passes_wherever_it_would_as_a_fault():
     entries = listed(*by_looks(MAX))
     assert is_pass(with_accepted(night(MAX, slight, fail_on=Severity.SERIOUS), entries))
     held = with_accepted(night(MAX, MIN), entries)
-    assert is_pass(replace(held, changes=compare(night(*by_looks(MIN)), held)))
-    assert not is_pass(replace(held, changes=compare(night(*by_looks(MAX)), held)))
+    known = replace(held, changes=compare(night(*by_looks(MIN)), held))
+    assert (is_pass(known), accepted_lines(known)) == (True, [])
+    new = replace(held, changes=compare(night(*by_looks(MAX)), held))
+    assert (is_pass(new), len(accepted_lines(new))) == (False, 1)
 
 
 def test_each_part_keeps_its_own_severity():
