@@ -14,6 +14,7 @@ from ovcheck.results.report import Fault, Finding, Report
 from ovcheck.text import grouped, listed
 
 _FEW = 3  # a list of up to this many faults needs no line that counts them
+_LISTED_FRAMES = 5  # of a crash in a list of faults; the innermost say where it is
 _SHORT_EXAMPLE = 160  # characters, which take two lines; a longer one shows only its values
 
 
@@ -36,7 +37,13 @@ def print_fault_list(console: Console, report: Report) -> None:
     for fault in faults:
         line = f"{fault.severity.capitalize()} fault of {_headline(fault)}".strip()
         console.line(line, severity_style(fault.severity), indent=f"{console.fault_mark} ")
+        _print_frames(console, backtrace_lines(report, fault)[:_LISTED_FRAMES])
         _print_next_steps(console, fault)
+
+
+def _print_frames(console: Console, frames: Sequence[str]) -> None:
+    for frame in frames:
+        console.code(f"    {frame}", "dim")
 
 
 def _print_next_steps(console: Console, fault: Fault, *, with_session: bool = True) -> None:
@@ -86,8 +93,7 @@ def _print_fault(console: Console, report: Report, fault: Fault, *, in_full: boo
     if text.padding and not finding.graph and not in_full and _short_example(text) != text.example:
         console.line(f"It ran {text.padding}.", indent="  ")
     if in_full:
-        for line in backtrace_lines(report, fault):
-            console.code(f"    {line}", "dim")
+        _print_frames(console, backtrace_lines(report, fault))
     print_workaround(console, text, "  ")
     if several_operators:
         console.line(f"Operators: {listed(fault.ops)}.", "dim", indent="  ")
@@ -121,6 +127,6 @@ def _short_example(text: FindingText) -> str:
 def _print_operators(console: Console, faults: Sequence[Fault]) -> None:
     """Prints the faults' operators, in a line for each target. One with several faults gets their count."""
     for same in grouped(faults, lambda fault: fault.target):
-        counts = Counter(sorted(fault.ops[0] for fault in same))
+        counts = Counter(fault.ops[0] for fault in same)
         names = [f"{op} ({count})" if count > 1 else op for op, count in counts.items()]
         console.line(f"{same[0].target}: {listed(names)}.", indent="- ")

@@ -94,7 +94,8 @@ def test_a_call_that_needs_identity_nodes_says_so_and_is_only_in_the_isolated_ru
     def edit(graph, request):
         for node in graph.node:
             if node.op_type == "Celu":
-                node.op_type = "Selu"
+                del node.attribute[:]
+                node.attribute.append(onnx.helper.make_attribute("alpha", 7.0))
 
     plant_in_graphs("openvino", edit)
     result = ovcheck("scan", "Celu", "--dtype", "float32", "--opset", "12", "--provider", "openvino")
