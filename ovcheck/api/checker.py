@@ -106,7 +106,7 @@ class Checker:
         result = replace(result, report=with_saved_faults(result.report, saved))
         input_errors = [*suite.errors, *result.input_errors]
         result = replace(result, input_errors=input_errors, models=_model_files(suite))
-        return self._completed(self._with_backtraces(result))
+        return self._completed(self._triaged(result))
 
     def _case_info(self, case: Case) -> CaseInfo:
         from ovcheck.results.report import CaseInfo
@@ -153,7 +153,7 @@ class Checker:
             )
             shard = structs.replace(shard, operators=work.shards)
         report = structs.replace(result.report, excluded=work.excluded, shard=shard)
-        return self._completed(self._with_backtraces(replace(result, report=report)), work.arguments)
+        return self._completed(self._triaged(replace(result, report=report)), work.arguments)
 
     def fuzz(self, request: FuzzRequest) -> CheckResult:
         from msgspec import structs
@@ -184,7 +184,7 @@ class Checker:
         assert result.report.fuzzing is not None
         arguments.append(f"--graphs {work.graphs_to_repeat(result.report.fuzzing.graphs)}")
         report = structs.replace(result.report, excluded=excluded)
-        return self._completed(self._with_backtraces(replace(result, report=report)), arguments)
+        return self._completed(self._triaged(replace(result, report=report)), arguments)
 
     def _shard(self, choice: ShardChoice, arguments: list[str], *facts: object) -> Shard:
         """A report's record of its shard. `facts` are what else decides the whole run's work."""
@@ -234,6 +234,14 @@ class Checker:
         result = replace(result, report=reach.completed(result.report))
         unmet = _unmet_limits(result.report, request.min_coverage)
         return self._completed(self._with_backtraces(result, limit), _model_arguments(request), unmet)
+
+    def _triaged(self, result: CheckResult) -> CheckResult:
+        """The result with the backtraces of its crashes, and with each finding's trigger and fault."""
+        if not result.counterexamples:
+            return result
+        from ovcheck.roots.assign import with_roots
+
+        return with_roots(self._with_backtraces(result), self.pool, self.settings.jobs)
 
     def _with_backtraces(self, result: CheckResult, limit: TimeLimit | None = None) -> CheckResult:
         from ovcheck.triage.crashes import with_backtraces
