@@ -27,5 +27,5 @@ def scan_work(request: ScanRequest) -> ScanWork:
         arguments.append(f"--opset {','.join(sorted({str(opset) for opset in request.opsets}))}")
     shard = request.shard or WHOLE
     shards = share_out(Counter(variant.op for variant in variants), shard.of)
-    own = [variant for variant in variants if shards[variant.op] == shard.number]
-    return ScanWork(own, excluded, shards, arguments)
+    in_shard = [variant for variant in variants if shards[variant.op] == shard.number]
+    return ScanWork(in_shard, excluded, shards, arguments)
