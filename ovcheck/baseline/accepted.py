@@ -63,49 +63,64 @@ class _Update:
     def __init__(self, report: Report, entries: Sequence[Entry]) -> None:
         self._coverage = Coverage(report)
         matches = match_findings(report, entries, self._coverage)
-        self._faults = {fault.id: fault for fault in report.faults or ()}
         self._of_fault = by_fault(matches)
         named = by_entry(matches)
         self._listed = {entry.id: _with_target(entry, named.get(entry.id, ())) for entry in entries}
-        # Entries for look-alikes that experiments have put into other faults, whose entries take them in.
-        self._taken_in = ({match.alike_id for match in matches} & self._listed.keys()) - self._faults.keys()
+        self._faults: dict[str, Fault] = {}  # by the id of its entry
+        for fault in report.faults or ():
+            self._faults[self._entry_id(fault)] = fault
+        # Entries for a part of a fault, which that fault's entry takes in.
+        parts = {id_ for match in matches for id_ in (match.alike_id, *match.roots)}
+        self._taken_in = (parts & self._listed.keys()) - self._faults.keys()
         # Experiments gave some findings no id in this report. Their entries hold on to those sightings.
         self._held: dict[str, Seen] = {}
         for id_, of_entry in named.items():
             if with_no_id := [match for match in of_entry if _is_held_by(id_, match)]:
                 self._held[id_] = _sightings_of(self._listed[id_], with_no_id)
 
+    def _entry_id(self, fault: Fault) -> str:
+        """The fault's id, or that of the entry for a fault which its root had joined in a wider run."""
+        if fault.id in self._listed or fault.id not in self._of_fault[fault.id][0].roots:
+            return fault.id
+        for id_, entry in self._listed.items():
+            if fault.id in entry.other_ids and id_ not in self._of_fault and id_ not in self._faults:
+                return id_
+        return fault.id
+
     def entries(self) -> list[Entry]:
         kept = {id_: self._kept(entry) for id_, entry in self._listed.items() if id_ not in self._faults}
         dropped = {id_ for id_, entry in kept.items() if entry is None}
-        found = {id_: self._entry_of(fault, dropped) for id_, fault in self._faults.items()}
+        found = {id_: self._entry_of(id_, fault, dropped) for id_, fault in self._faults.items()}
         updated = kept | found
         in_order = [updated[id_] for id_ in dict.fromkeys([*self._listed, *self._faults])]
         return [entry for entry in in_order if entry]
 
     def _kept(self, entry: Entry) -> Entry | None:
         """What stays of an entry whose id no fault of the report has."""
+        if entry.id in self._taken_in:
+            return None
         if entry.id in self._held:
             seen = joined_seen([self._coverage.unchecked(entry.seen), self._held[entry.id]], max)
             return replace(entry, seen=seen or entry.seen)
-        if entry.id in self._taken_in:
-            return None
         return _without_findings(entry, self._coverage)
 
-    def _entry_of(self, fault: Fault, dropped: set[str]) -> Entry | None:
-        """The fault's entry. None if it has only its looks for an id, and other entries accept it."""
+    def _entry_of(self, entry_id: str, fault: Fault, dropped: set[str]) -> Entry | None:
+        """The fault's entry. None if experiments gave it no id, and entries that stay accept it."""
         matches = self._of_fault[fault.id]
-        listed = self._listed.get(fault.id)
-        if listed is None and all(match.accepted and not match.finding.fault for match in matches):
+        listed = self._listed.get(entry_id)
+        naming = {item.entry.id for match in matches for item in match.entries} - {entry_id}
+        is_held = naming.isdisjoint(dropped) and all(
+            item.accepted and not item.finding.fault for item in matches
+        )
+        if listed is None and is_held:
             return None
-        naming = {item.entry.id for match in matches for item in match.entries} - {fault.id}
         if listed:  # an entry that stays keeps its own words, and only a new entry starts with a copy
             naming &= dropped
         sources = tuple(id_ for id_ in self._listed if id_ in naming)
-        parts = [self._listed[id_] for id_ in sources if id_ in self._taken_in and id_ in dropped]
+        parts = [self._listed[id_] for id_ in sources if id_ in self._taken_in]
         if listed:
             parts.insert(0, listed)
-        entry = self._refreshed(_joined(fault.id, parts), fault, matches)
+        entry = self._refreshed(_joined(entry_id, parts), fault, matches)
         return replace(entry, sources=sources)
 
     def _refreshed(self, entry: Entry, fault: Fault, matches: Sequence[Match]) -> Entry:
@@ -116,7 +131,7 @@ class _Update:
             seen = joined_seen([seen, self._held[entry.id]], max)
         by_chance = any(match.by_chance for match in matches)
         severity = fault.severity
-        other_ids = frozenset(match.alike_id for match in matches)
+        other_ids = frozenset(id_ for match in matches for id_ in (match.alike_id, *match.roots))
         # The fault may be at its worst where this run did not look, so a partial look never lowers anything.
         if is_held or by_chance or entry.fuzzed or self._coverage.unchecked(entry.seen):
             other_ids |= entry.other_ids
@@ -139,7 +154,7 @@ class _Update:
 
 def _is_held_by(id_: str, match: Match) -> bool:
     """Whether the finding has only its looks for an id, and lies where the entry with that id saw them."""
-    if match.finding.fault or match.fault_id == id_:
+    if match.finding.fault or id_ in (match.fault_id, match.alike_id):
         return False
     return any(item.entry.id == id_ and item.reaches(match) for item in match.entries)
 

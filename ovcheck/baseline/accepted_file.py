@@ -26,7 +26,7 @@ class Entry:
     seen: Seen = field(default_factory=dict)
     reason: str = ""
     link: str = ""
-    other_ids: frozenset[str] = frozenset()  # that its findings have by their looks
+    other_ids: frozenset[str] = frozenset()  # that its findings have on their own, or by their looks
     fuzzed: bool = False  # a fuzz run saw it, and no run can show that those graphs are right
     # In an update, the entries whose reasons, links, other keys and comments this one takes over.
     sources: tuple[str, ...] = field(default=(), compare=False)

@@ -105,9 +105,11 @@ def _pairs_by_root(old: Report, new: Report) -> Iterator[RootPair]:
     known = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}
     worst_last = sorted((finding for _, finding in old.findings()), key=lambda item: -item.severity.rank)
     worst = {finding.fault: finding for finding in worst_last if finding.fault}
+    fault_ids = {id_: [fault.id, *fault.other_ids] for fault in new.faults or () for id_ in fault.findings}
     for run, finding in new.findings():
         if finding.root:
-            yield known.get((finding.root, as_stored(run.target))) or worst.get(finding.fault), run, finding
+            of_fault = next((worst[id_] for id_ in fault_ids[finding.id] if id_ in worst), None)
+            yield known.get((finding.root, as_stored(run.target)), of_fault), run, finding
 
 
 def _targets_only_in(report: Report, other: Report) -> list[str]:

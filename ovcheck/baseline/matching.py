@@ -5,7 +5,7 @@ findings of several faults (docs/judging/changes.md).
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,6 +41,7 @@ class Match:
     finding: Finding
     fault_id: str
     alike_id: str  # of the findings that look like it
+    roots: frozenset[str]  # the ids that experiments gave the findings of its fault
     by_chance: bool
     points: dict[Spot, int]  # that fail
     entries: list["Limits"] = field(default_factory=list)
@@ -85,7 +86,7 @@ class Limits:
         if match.by_chance or not self.entry.seen:
             return True
         # Experiments tell one root in any command, but each command has variants of its own.
-        has_its_root = self.entry.id == match.finding.fault != match.alike_id
+        has_its_root = not match.roots.isdisjoint((self.entry.id, *self.entry.other_ids))
         return has_its_root and all(spot.line.subcommand not in self._subcommands for spot in match.points)
 
     def _reaches_spot(self, spot: Spot, match: Match) -> bool:
@@ -123,11 +124,20 @@ def match_findings(report: Report, entries: Sequence[Entry], coverage: Coverage)
     """A match for each finding, in the order of the faults."""
     matches = list(_bare_matches(report, coverage))
     by_id = {entry.id: Limits(entry) for entry in entries}
+    by_other_id: dict[str, list[Limits]] = defaultdict(list)
+    for limits in by_id.values():
+        for id_ in limits.entry.other_ids:
+            by_other_id[id_].append(limits)
+    looks = {(match.run.target, match.alike_id) for match in matches}
     for match in matches:
-        ids = dict.fromkeys([match.fault_id, match.alike_id])
-        match.entries = [by_id[id_] for id_ in ids if id_ in by_id]
+        roots = sorted(match.roots)
+        named = [by_id[id_] for id_ in (match.fault_id, match.alike_id, *roots) if id_ in by_id]
+        named += [limits for id_ in roots for limits in by_other_id[id_]]
+        match.entries = [
+            item for item in dict.fromkeys(named) if not _is_of_other_looks(item.entry, match, looks)
+        ]
     _count_points(matches)
-    if _add_by_other_ids(matches, list(by_id.values())):
+    if _add_by_other_ids(matches, by_other_id):
         _count_points(matches)
     return matches
 
@@ -135,25 +145,34 @@ def match_findings(report: Report, entries: Sequence[Entry], coverage: Coverage)
 def _bare_matches(report: Report, coverage: Coverage) -> Iterator[Match]:
     alike_ids = {finding.id: group.id for group in alike_groups(report) for _, finding in group.members}
     for fault in report.faults or ():
-        for run, finding in report.members(fault):
+        members = report.members(fault)
+        roots = frozenset(item.fault for _, item in members if item.fault not in ("", alike_ids[item.id]))
+        for run, finding in members:
             points = {
                 Spot(line, item.variant, kind): count
                 for line, item in coverage.sightings([(run, finding)])
                 for kind, count in item.failing
             }
-            alike_id = alike_ids[finding.id] if finding.fault else fault.id
-            yield Match(run, finding, fault.id, alike_id, coverage.is_by_chance(finding), points)
+            # A stored report may have been grouped by looks that it does not hold in full.
+            alike_id = alike_ids[finding.id] if fault.other_ids else fault.id
+            yield Match(run, finding, fault.id, alike_id, roots, coverage.is_by_chance(finding), points)
 
 
-def _add_by_other_ids(matches: Sequence[Match], entries: Sequence[Limits]) -> bool:
+def _is_of_other_looks(entry: Entry, match: Match, looks: set[tuple[str, str]]) -> bool:
+    """Whether the entry is for look-alikes of which the finding is none, though its fault has their id.
+
+    `looks` holds the id of each group of look-alikes in the report, with its target.
+    """
+    if entry.other_ids or entry.id == match.alike_id or entry.id in match.roots:
+        return False
+    return bool(entry.target) or (match.run.target, entry.id) in looks
+
+
+def _add_by_other_ids(matches: Sequence[Match], by_other_id: Mapping[str, list[Limits]]) -> bool:
     """Gives findings the entries that list their looks, where those fit. Returns whether any got one.
 
     Experiments may give a finding no id, or another id than when its entry was written.
     """
-    by_other_id = defaultdict(list)
-    for limits in entries:
-        for id_ in limits.entry.other_ids:
-            by_other_id[id_].append(limits)
     taken = Counter[tuple[str, Spot]]()  # the points of the findings that an entry names by its id
     for match in matches:
         for limits in match.entries:
@@ -161,7 +180,7 @@ def _add_by_other_ids(matches: Sequence[Match], entries: Sequence[Limits]) -> bo
     added = False
     for match in matches:
         accepted = match.accepted
-        for limits in by_other_id[match.alike_id]:
+        for limits in by_other_id.get(match.alike_id, ()):
             if match.finding.fault:
                 fits = not accepted and _has_room(limits, match, taken)
             else:  # it may be of any fault with its looks, and so none of those has gone

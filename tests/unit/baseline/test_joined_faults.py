@@ -39,6 +39,7 @@ class Bug(NamedTuple):
     severity: Severity = Severity.SERIOUS
     cause: str | None = None
     lowered_from: Severity = Severity.UNKNOWN
+    crash_place: str = ""
 
 
 def night(*bugs, ops=OPS, providers=("cpu",), command="scan", **changes):
@@ -60,6 +61,7 @@ def finding(bug, command):
     return Finding(
         stable_id(bug.op, bug.provider, bug.probe),
         FindingKind.VALUE,
+        crash_place=bug.crash_place,
         probe=bug.probe if command == "scan" else "",
         root=stable_id(bug.op) if command == "fuzz" else "",
         **facts,
@@ -67,7 +69,7 @@ def finding(bug, command):
 
 
 def by_looks(*bugs):
-    return [bug._replace(fault="", blamed="") for bug in bugs]
+    return [bug._replace(fault="", blamed="", crash_place="") for bug in bugs]
 
 
 def listed(*bugs, **how):
@@ -148,7 +150,9 @@ def test_updates_by_some_operators_lose_and_widen_nothing():
     entries = updated_entries(night(MAX, ops=["Max"]), listed(*by_looks(MAX, MIN)))
     assert news(night(MAX, MIN), entries) == []
     assert news(night(MAX, MIN, SUM), entries) == ["worse: it now reaches Sum."]
-    assert updated_entries(night(MIN, ops=["Min"]), entries) == listed(MAX, MIN)
+    (entry,) = updated_entries(night(MIN, ops=["Min"]), entries)
+    (at_once,) = listed(MAX, MIN)
+    assert (entry.id, entry.seen, entry.other_ids) == (A, at_once.seen, at_once.other_ids)
 
 
 def test_an_entry_keeps_the_operators_that_an_update_did_not_run():
@@ -238,6 +242,26 @@ def test_a_scan_does_not_end_what_a_fuzz_run_saw():
     assert news(night(MIN._replace(fault=B), command="fuzz"), updated_entries(night(MAX), entries)) == []
 
 
+@pytest.mark.parametrize("shorten", [lambda entry: entry, lambda entry: Entry(entry.id)])
+@pytest.mark.parametrize("op", ["Max", "Min"])
+def test_a_fault_with_the_id_of_some_look_alikes_does_not_widen_their_entry(shorten, op):
+    crashes = night(Bug("Max", crash_place="here"), Bug("Min", crash_place="here"))
+    entries = list(map(shorten, listed(Bug(op))))
+    assert [line[:21] for line in news(crashes, entries)] == ["worse: it now reaches"]
+    (entry,) = updated_entries(crashes, listed(Bug("Max"), Bug("Min")))
+    assert (entry.ops, news(crashes, [entry])) == (["Max", "Min"], [])
+
+
+def test_roots_that_only_a_wider_run_joins_have_one_entry():
+    bugs = MAX._replace(crash_place="here"), Bug("Min", B, crash_place="here")
+    entries = listed(*bugs)
+    for bug in bugs:
+        alone = night(bug, ops=[bug.op])
+        assert (news(alone, entries), updated_entries(alone, entries)) == ([], entries)
+        assert news(night(bug._replace(op="Sum"), command="fuzz"), entries) == []
+        assert updated_entries(night(*bugs), updated_entries(alone, [])) == entries
+
+
 WORDS = """\
 # Ours
 
@@ -310,6 +334,7 @@ BUGS = st.lists(
         provider=st.sampled_from(BOTH),
         severity=st.sampled_from([Severity.SERIOUS, Severity.EXTREME]),
         blamed=st.just(""),
+        crash_place=st.sampled_from(["", "", "here"]),
         cause=st.sampled_from([None, "int32-narrowing"]),
         lowered_from=st.just(Severity.UNKNOWN),
     ),
