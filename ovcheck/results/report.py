@@ -483,7 +483,7 @@ class Shard(Record, frozen=True):
     min_coverage: float = 0.0  # for a fuzz run
 
 
-class Part(Record, frozen=True):
+class CommandRuns(Record, frozen=True):
     """What one command gave to a report that was merged from several."""
 
     command: str
@@ -492,6 +492,9 @@ class Part(Record, frozen=True):
     cases: list[str] = []
     excluded: list[str] = []
     fuzzing: Fuzzing | None = None
+
+
+Part = CommandRuns
 
 
 class HostRuns(Record, frozen=True):
@@ -540,7 +543,7 @@ class Report(Record, frozen=True, dict=True):
     releases: Releases | None = None  # for `bisect`
     excluded: list[str] = []  # the operators that --exclude left out
     shard: Shard | None = None
-    parts: list[Part] = []  # if it was merged from the reports of several commands
+    parts: list[CommandRuns] = []  # if it was merged from the reports of several commands
     hosts: list[HostRuns] = []  # if it was merged from several hosts; `host` then names them all
     # These three are only in a stored report.
     interrupted: bool = False
