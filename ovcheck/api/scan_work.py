@@ -7,6 +7,7 @@ from ovcheck.api.requests import ScanRequest
 from ovcheck.plan.scan import parse_excluded, plan_scan
 from ovcheck.plan.shards import WHOLE, share_out
 from ovcheck.plan.variant import Variant
+from ovcheck.text import grouped
 
 
 class ScanWork(NamedTuple):
@@ -26,6 +27,19 @@ def scan_work(request: ScanRequest) -> ScanWork:
     if request.opsets:
         arguments.append(f"--opset {','.join(sorted({str(opset) for opset in request.opsets}))}")
     shard = request.shard or WHOLE
-    shards = share_out(Counter(variant.op for variant in variants), shard.of)
+    costs = dict(Counter(variant.op for variant in variants))
+    # An exhaustive scan spends its time on one sweep in each variant, whatever other probes that has.
+    if shard.of > 1 and not request.exhaustive:
+        costs = _probes_of_operators(variants)
+    shards = share_out(costs, shard.of)
     in_shard = [variant for variant in variants if shards[variant.op] == shard.number]
     return ScanWork(in_shard, excluded, shards, arguments)
+
+
+def _probes_of_operators(variants: list[Variant]) -> dict[str, int]:
+    """About how many probes each operator has. Making them takes time, so one variant stands for all."""
+    costs = {}
+    for of_operator in grouped(variants, lambda variant: variant.op):
+        probes = sum(1 for _ in of_operator[0].experiments())
+        costs[of_operator[0].op] = max(probes, 1) * len(of_operator)
+    return costs

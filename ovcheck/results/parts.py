@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ovcheck import limits
-from ovcheck.results.report import Fault, Host, Part, Report, Run
+from ovcheck.results.report import CommandRuns, Fault, Host, Report, Run
 
 MERGED = "report"  # the `command` of a report that holds the work of several commands
 
@@ -27,7 +27,7 @@ def host_of(report: Report, run: Run) -> Host:
     return hosts[0] if len(hosts) == 1 else report.host
 
 
-def _report_of(report: Report, part: Part) -> Report:
+def _report_of(report: Report, part: CommandRuns) -> Report:
     runs = [report.runs[position] for position in part.runs]
     new_positions = {old: new for new, old in enumerate(part.runs)}
     hosts = [

@@ -236,7 +236,10 @@ def test_a_merged_report_tells_what_is_gone_as_its_scan_would(check):
     assert is_pass(with_accepted(night, entries))
     assert not compare(night, night).items
     mended = with_accepted(merge(passing(check(SCAN)), passing(check(FUZZ))), entries)
-    assert {item.id for item in mended.accepted.gone} == {fault.id for fault in check(SCAN).faults}
+    # Random graphs may miss a fault, so one that they showed is never gone.
+    only_scanned = {fault.id for fault in check(SCAN).faults} - {fault.id for fault in check(FUZZ).faults}
+    assert only_scanned
+    assert {item.id for item in mended.accepted.gone} == only_scanned
 
 
 def test_the_commands_shard_and_merge(ovcheck, tmp_path):

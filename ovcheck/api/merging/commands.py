@@ -9,7 +9,7 @@ from ovcheck.baseline.diff import identity
 from ovcheck.errors import InputError
 from ovcheck.fuzzing.examples import rank_as_example
 from ovcheck.results.parts import MERGED, parts_of
-from ovcheck.results.report import Part, Report, Run, Table
+from ovcheck.results.report import CommandRuns, Report, Run, Table
 
 
 def merged_commands(reports: Mapping[str, Report]) -> Report:
@@ -29,11 +29,11 @@ def merged_commands(reports: Mapping[str, Report]) -> Report:
             elif not report.fuzzing and run != runs[key][0]:
                 raise _contradiction(holders[key], name, run)
     positions = {key: position for position, key in enumerate(runs)}
-    parts: list[Part] = []
+    parts: list[CommandRuns] = []
     ordered = [report for _, report in named_parts]
     for report in ordered:
         own_runs = [positions[_key(report, run)] for run in report.runs]
-        part = Part(
+        part = CommandRuns(
             report.command, report.arguments, own_runs, list(report.cases), report.excluded, report.fuzzing
         )
         if part not in parts:
