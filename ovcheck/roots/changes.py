@@ -13,14 +13,13 @@ from ovcheck.engine.findings.ordinary import ordinary_values
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_nodes import varying_tensors
 from ovcheck.fuzzing.candidates.plainer_tensors import data_of
-from ovcheck.fuzzing.draft import Draft, Unfit, make_node
-from ovcheck.ir.node import Node
+from ovcheck.fuzzing.draft import Draft, Unfit
 from ovcheck.ir.schemas import default_opset
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import Signature
 from ovcheck.results.trigger import Need
+from ovcheck.roots.drafts import node_with_settings
 
 Change = Callable[[Draft], Draft]
 
@@ -41,29 +40,10 @@ def _at_default_opset(draft: Draft) -> Draft:
     nodes = []
     tensors: dict[str, Array] = {}
     for node in draft.nodes:
-        inputs, attributes, moved = _spelled_for(node, opset)
-        nodes.append(make_node(node.op, opset, inputs, node.outputs, attributes))
-        tensors |= moved
+        later, sizes = node_with_settings(node.op, opset, node.inputs, node.outputs, node.attributes)
+        nodes.append(later)
+        tensors |= sizes
     return replace(draft, opset=opset).changed(nodes, tensors, {*draft.constants, *tensors})
-
-
-def _spelled_for(node: Node, opset: int) -> tuple[list[str], dict[str, object], dict[str, Array]]:
-    """The node's inputs and attributes in a later opset, and the attributes that have become inputs."""
-    inputs = list(node.inputs)
-    if "." in node.op:
-        return inputs, dict(node.attributes), {}
-    signature = Signature(node.op, opset)
-    attributes: dict[str, object] = {}
-    tensors = {}
-    for name, value in node.attributes.items():
-        place = signature.locate(name, "attribute")
-        if isinstance(place, str):
-            attributes[place] = value
-            continue
-        inputs += [""] * (place + 1 - len(inputs))
-        inputs[place] = f"{node.outputs[0]}_{name}"
-        tensors[inputs[place]] = signature.attribute_as_input(place, np.array(value))
-    return inputs, attributes, tensors
 
 
 def _static(draft: Draft) -> Draft:

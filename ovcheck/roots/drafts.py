@@ -1,17 +1,20 @@
 """Turns a finding's call, or a node's function body, into a draft that experiments can change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx.inliner
 
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
-from ovcheck.fuzzing.draft import REJECTIONS, Draft, Unfit
+from ovcheck.fuzzing.draft import REJECTIONS, Draft, Unfit, make_node, own_opset
 from ovcheck.ir.build import build_model, infer_shapes
 from ovcheck.ir.graph import Graph, Subject, bodies, declared_shape
 from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import schema_at
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
+from ovcheck.operators.signature import Signature
 from ovcheck.plan.points import Block, single_block
 
 # Each experiment evaluates the reference again, and there are more experiments for each node.
@@ -55,6 +58,28 @@ def _with_constants_stored(draft: Draft) -> Draft:
     makers = [node for node in draft.nodes if operator(node.op).in_graphs.makes_constant]
     inner = [node for node in makers if node.outputs[0] not in draft.outputs]
     return without_nodes(draft, inner) if inner else draft
+
+
+def node_with_settings(
+    op: str, opset: int, inputs: Sequence[str], outputs: Sequence[str], settings: Mapping[str, Any]
+) -> tuple[Node, dict[str, Array]]:
+    """A node for a graph of that opset, and the constants for those settings that are inputs there."""
+    if schema_at(op, own_opset(op, opset)) is None:
+        raise Unfit
+    signature = Signature(op, own_opset(op, opset))
+    names = list(inputs)
+    attributes = {}
+    constants = {}
+    for name, value in settings.items():
+        place = signature.locate(name, "attribute")
+        if isinstance(place, str):
+            attributes[place] = value
+            continue
+        names += [""] * (place + 1 - len(names))
+        names[place] = f"{outputs[0]}_{name}"
+        dtype = signature.input_dtype(place, dtypes.FLOAT32, {})
+        constants[names[place]] = signature.attribute_as_input(place, np.array(value, dtype))
+    return make_node(op, opset, names, outputs, attributes), constants
 
 
 def is_lone(draft: Draft) -> bool:

@@ -1,23 +1,23 @@
 """Drafts that get the same tensors from other operators, to see which operator a fault lies in."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
-from ovcheck.fuzzing.draft import Draft, Unfit, make_node
+from ovcheck.fuzzing.draft import Draft, Unfit
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import default_opset, schema_at, schema_history
 from ovcheck.numerics import Array, dtypes
-from ovcheck.numerics.dtypes import INT64
 from ovcheck.operators.families import FAMILIES, FAMILY_OF
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import Signature
-from ovcheck.roots.drafts import draft_of
+from ovcheck.roots.drafts import draft_of, node_with_settings
 
-# In order of preference. A fault that only needs a computed tensor gets the first that keeps it.
-STAND_INS = ("Neg", "Squeeze", "Reshape", "ReduceMax")
+# A stand-in's input and its settings, from the tensor that it must give. It raises Unfit if it cannot.
+Inverse = Callable[[Array], tuple[Array, dict[str, Any]]]
 
 
 def namesake(draft: Draft) -> Candidates:
@@ -46,9 +46,10 @@ def _as_operator(draft: Draft, op: str) -> Draft:
     schema = schema_at(op, default_opset(op) if "." in op else opset)
     if schema is None:
         raise Unfit
-    attributes = {name: value for name, value in node.attributes.items() if name in schema.attributes}
-    other = make_node(op, opset, node.inputs, node.outputs, attributes)
-    related = draft_of(other, draft.tensors, draft.constants)
+    known = {*schema.attributes, *(formal.name for formal in schema.inputs)}
+    settings = {name: value for name, value in node.attributes.items() if name in known}
+    other, sizes = node_with_settings(op, opset, node.inputs, node.outputs, settings)
+    related = draft_of(other, {**draft.tensors, **sizes}, draft.constants.union(sizes))
     if related is None:
         raise Unfit
     return related.changed(dynamic=draft.dynamic)
@@ -68,13 +69,46 @@ def _alone(draft: Draft, node: Node) -> Draft:
     return alone
 
 
+def _before_neg(value: Array) -> tuple[Array, dict[str, Any]]:
+    if not dtypes.is_float(value.dtype) and value.dtype.kind != "i":
+        raise Unfit
+    return np.asarray(-value), {}
+
+
+def _before_squeeze(value: Array) -> tuple[Array, dict[str, Any]]:
+    return value[None], {"axes": [0]}
+
+
+def _before_reshape(value: Array) -> tuple[Array, dict[str, Any]]:
+    return value[None], {"shape": list(value.shape)}
+
+
+def _before_sum(value: Array) -> tuple[Array, dict[str, Any]]:
+    """The value beside zeros: on its last axis of size 1, or for a scalar on a new axis."""
+    if not value.ndim:
+        return np.stack([value, np.zeros_like(value)]), {"keepdims": 0}
+    if 1 not in value.shape:
+        raise Unfit
+    axis = value.ndim - 1 - value.shape[::-1].index(1)
+    return np.concatenate([value, np.zeros_like(value)], axis), {"axes": [axis]}
+
+
+# In order of preference, for a fault that only needs a tensor to be computed, moved or reduced.
+_STAND_INS: Mapping[str, Inverse] = {
+    "Neg": _before_neg,
+    "Squeeze": _before_squeeze,
+    "Reshape": _before_reshape,
+    "ReduceSum": _before_sum,
+}
+
+
 def stand_ins(draft: Draft) -> Candidates:
     """Yields the draft with a plain node in place of each inner one, which gives the very same tensor."""
     for node in reversed(draft.nodes):
         if len(node.outputs) > 1 or node.outputs[0] in draft.outputs:
             continue
         is_first = not any(name in draft.truths for name in node.inputs)
-        for op in STAND_INS:
+        for op in _STAND_INS:
             if op == node.op and is_first:
                 break
             yield partial(_with_stand_in, draft, node, op)
@@ -82,29 +116,9 @@ def stand_ins(draft: Draft) -> Candidates:
 
 def _with_stand_in(draft: Draft, node: Node, op: str) -> Draft:
     result = node.outputs[0]
-    value = draft.values[result]
-    source, setting = f"{result}_source", f"{result}_setting"
-    tensors: dict[str, Array] = {}
-    attributes: dict[str, object] = {}
-    if op == "Neg":
-        if not dtypes.is_float(value.dtype) and value.dtype.kind != "i":
-            raise Unfit
-        tensors[source] = np.asarray(-value)
-    elif op == "Squeeze":
-        tensors[source] = value[None]
-        if "axes" in Signature(op, draft.opset).attribute_types:
-            attributes["axes"] = [0]
-        else:
-            tensors[setting] = np.zeros(1, INT64)
-    elif op == "Reshape":
-        tensors[source] = value[None]
-        tensors[setting] = np.array(value.shape, INT64)
-    elif value.ndim:  # a reduction is there for the scalars that a provider takes from nothing else
-        raise Unfit
-    else:
-        tensors[source] = value[None]
-        attributes["keepdims"] = 0
-    stand_in = make_node(op, draft.opset, list(tensors), [result], attributes)
+    source = f"{result}_source"
+    value, settings = _STAND_INS[op](draft.values[result])
+    stand_in, sizes = node_with_settings(op, draft.opset, [source], [result], settings)
     nodes = [stand_in if other is node else other for other in draft.nodes]
-    dynamic = {**draft.dynamic, source: range(tensors[source].ndim)} if draft.dynamic else {}
-    return draft.changed(nodes, tensors, {*draft.constants, setting}, dynamic=dynamic)
+    dynamic = {**draft.dynamic, source: range(value.ndim)} if draft.dynamic else {}
+    return draft.changed(nodes, {source: value, **sizes}, {*draft.constants, *sizes}, dynamic=dynamic)

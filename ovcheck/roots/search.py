@@ -75,8 +75,10 @@ class TriggerSearch:
             self._shrink(*shrink.FEWER_NODES.passes)
         before = self.draft
         self._shrink(stand_ins)
-        if len(self.draft.nodes) > 1 and (self.draft is not before or not shrunk):
-            self._shrink(*shrink.FEWER_NODES.passes, lambda draft: plainer_operators((), (), draft))
+        if len(self.draft.nodes) > 1 and self.draft is not before:
+            self._shrink(*shrink.FEWER_NODES.passes)
+        if len(self.draft.nodes) > 1:
+            self._shrink(lambda draft: plainer_operators((), (), draft))
         if is_lone(self.draft):
             self._look_into_function()
 
