@@ -44,9 +44,6 @@ class FuzzJob:
                 runner.discard()
         return check_batch(batch, self._targets)
 
-    def close(self) -> None:
-        """Does nothing, as each runner stops the runner of the CPU provider that it has made."""
-
 
 def _first_that_is_no_pass(runner: Runner, sessions: Sequence[Calls], draft: Draft) -> Outcome:
     """Runs the graph in each of those sessions until it does not pass.

@@ -14,7 +14,7 @@ from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.execute import has_function
 from ovcheck.engine.findings.counterexample import make_counterexample, wrong_elements
 from ovcheck.engine.findings.cpu_nodes import has_cpu_nodes, lies_in_cpu_nodes
-from ovcheck.engine.findings.rewritten import Broken, Rewritten
+from ovcheck.engine.findings.rewritten import BrokenGraph, Rewritten
 from ovcheck.engine.findings.session_cause import SessionSwitches, wrong_outputs
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.trial import Trial
@@ -176,7 +176,7 @@ class _Experiments:
         """Whether the graph breaks the spec, or the reference gets a wrong result from it."""
         try:
             outcome = rewritten.by_reference()
-        except Broken:
+        except BrokenGraph:
             return True
         return outcome is not None and self._is_wrong(outcome)
 
@@ -189,7 +189,7 @@ class _Experiments:
             # The later passes rewrite the CPU provider's nodes, and those of a provider that compiles none.
             return _Blame(on_cpu=self.cpu_fails_alike or self._leaves_later_passes_to_cpu())
         rewritten = Rewritten(self.trial, self.seen, early.settings)
-        with contextlib.suppress(Broken):
+        with contextlib.suppress(BrokenGraph):
             if rewritten.block is None:
                 return _Blame()
             on_cpu = rewritten.run(self.cpu.with_calls(self._unoptimized))

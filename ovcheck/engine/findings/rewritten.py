@@ -23,7 +23,7 @@ from ovcheck.reference.node import NotBatchable
 from ovcheck.runtimes.worker.session_settings import SessionSettings
 
 
-class Broken(Exception):
+class BrokenGraph(Exception):
     """The rewritten graph breaks the spec, or lacks an output of the model."""
 
 
@@ -44,7 +44,7 @@ class Rewritten:
 
     @cached_property
     def block(self) -> Block | None:
-        """The call with the rewritten graph, or None if the runtime gives none. Raises Broken."""
+        """The call with the rewritten graph, or None if the runtime gives none. Raises BrokenGraph."""
         saved = self.trial.runner.cpu_runner().rewritten(self._given.SerializeToString(), self.settings)
         if not saved:
             return None
@@ -55,10 +55,10 @@ class Rewritten:
         try:
             graph = as_graph(model, SourceLocation("rewritten.onnx"))
             if list(graph.outputs) != call.output_names:
-                raise Broken
+                raise BrokenGraph
             single_block(graph, fed, frozenset()).infer_shapes()
         except (InputError, *INVALID_MODEL) as error:
-            raise Broken from error
+            raise BrokenGraph from error
         return single_block(_without_inferred_shapes(graph, self._given), fed, frozenset())
 
     def run(self, trial: Trial) -> JudgedBlock:
@@ -67,7 +67,7 @@ class Rewritten:
         return trial.judge(self.seen.expected, trial.run(self.block))
 
     def by_reference(self) -> JudgedBlock | None:
-        """Like `run`, on the reference. None if that leaves a result open. Raises Broken."""
+        """Like `run`, on the reference. None if that leaves a result open. Raises BrokenGraph."""
         if self.block is None:
             return None
         try:
@@ -75,7 +75,7 @@ class Rewritten:
         except Invalid as error:
             if error.too_large:
                 return None
-            raise Broken from error
+            raise BrokenGraph from error
         except (NoReference, NotBatchable):
             return None
         if any(truth.outline or np.any(truth.undefined) for truth in truths.values()):
