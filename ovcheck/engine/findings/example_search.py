@@ -7,7 +7,7 @@ import numpy as np
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_points
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
-from ovcheck.engine.findings.severity import OF_WIDE_INTEGERS, Grade, grade
+from ovcheck.engine.findings.severity import OF_WIDE_INTEGERS, grade
 from ovcheck.engine.findings.smaller_inputs import shrink_inputs
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.shrink import Shrinker
@@ -37,11 +37,12 @@ class ExampleSearch:
         if not self.rerun.shows(outcome):
             return False
         graded = grade(outcome, self.rerun.key)
-        is_worse = _ranks(graded) < _ranks(self.grade)
-        if is_worse or (if_equal and _ranks(graded) == _ranks(self.grade)):
+        is_worse = graded.severity.rank < self.grade.severity.rank
+        if is_worse or (if_equal and graded.severity is self.grade.severity):
             self.outcome = outcome
-            self.grade = graded
+            self.grade = graded.with_ids_of(self.grade)
             return True
+        self.grade = self.grade.with_ids_of(graded)
         return False
 
     def _may_be_worse(self) -> bool:
@@ -94,11 +95,6 @@ class ExampleSearch:
         if repeat and self.grade.severity is not graded.severity:
             self.outcome = outcome
             self.grade = graded
-
-
-def _ranks(graded: Grade) -> tuple[int, int]:
-    """Lower is worse. At one severity, the one in ids decides, so that ids too go by the worst point."""
-    return graded.severity.rank, graded.in_ids.rank
 
 
 def _failing_points(samples: Sequence[Sample]) -> Iterator[Block]:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ovcheck.ir.graph import Graph, bodies
 from ovcheck.judge.truth import largest_finite
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
@@ -43,11 +44,37 @@ def is_ordinary(tensor: Array) -> bool:
     return bool(ordinary_values(peak, tensor.dtype))
 
 
+def as_lone_node(block: Block) -> Block | None:
+    """The point as a call of its only node, with any weights as constant inputs, or else None."""
+    subject = block.subject
+    if len(subject.nodes) != 1 or not subject.nodes[0].inputs:
+        return None
+    if not isinstance(subject, Graph):
+        return block
+    (node,) = subject.nodes
+    if bodies(node):  # they may read more of the graph than the node's inputs
+        return None
+    names = [name for name in node.inputs if name]
+    weights = {name: subject.weights[name] for name in names if name not in block.stacks}
+    tensors = block.tensors | weights
+    return single_block(node, {name: tensors[name] for name in names}, block.constants | frozenset(weights))
+
+
+def with_extreme_weight(block: Block) -> Block | None:
+    """The point as a call of its only node, if a weight of that node is extreme."""
+    call = as_lone_node(block)
+    if call is None:
+        return None
+    weights = (tensor for name, tensor in call.tensors.items() if name not in block.stacks)
+    return None if all(map(is_ordinary, weights)) else call
+
+
 def ordinary_points(block: Block, *, scale_any: bool = False) -> Iterator[Block]:
     """Ordinary points of the same shapes: with the extreme values replaced, and then scaled as a whole.
 
     With `scale_any`, ordinary floats are scaled down too, for when only the result is huge.
     """
+    block = with_extreme_weight(block) or block
     tensors = block.tensors
     names = [name for name, tensor in tensors.items() if not is_ordinary(tensor)]
     changes = [partial(way, peak) for way in (_replaced, _scaled) for peak in _PEAKS]

@@ -7,8 +7,8 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.counts import FindingKey
+from ovcheck.engine.findings.ordinary import as_lone_node
 from ovcheck.engine.judge_block import JudgedBlock
-from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import FIRST_FAULT, absolute_error, judge
@@ -63,7 +63,7 @@ def like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> C
     as the provider.
     """
     block = outcome.expected.block
-    point = _as_lone_node(block)
+    point = as_lone_node(block)
     truth = outcome.expected.truths[key.output]
     if point is None or not dtypes.is_float(truth.dtype):
         return None
@@ -79,19 +79,6 @@ def like_the_body(outcome: JudgedBlock, key: FindingKey, cause: str | None) -> C
     if dtypes.is_narrow(truth.dtype) and any(_body_errors(_in_float32(point), key.output, _NUDGES)):
         return convention._replace(keeps_ids=True)
     return None
-
-
-def _as_lone_node(block: Block) -> Block | None:
-    """The point as a call of its only node, with any weights as inputs. None if it has several nodes."""
-    subject = block.subject
-    if len(subject.nodes) != 1 or not subject.nodes[0].inputs:
-        return None
-    if not isinstance(subject, Graph):
-        return block
-    (node,) = subject.nodes
-    names = filter(None, node.inputs)
-    tensors = {name: block.tensors[name] if name in block.stacks else subject.weights[name] for name in names}
-    return single_block(node, tensors, frozenset())
 
 
 def _body_errors(point: Block, output: str, tries: int) -> Iterator[float]:

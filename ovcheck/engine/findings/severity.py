@@ -9,7 +9,7 @@ from ovcheck import reference
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.findings.counterexample import worst_element, wrong_elements
 from ovcheck.engine.findings.one_step import is_one_step_off
-from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_values
+from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_values, with_extreme_weight
 from ovcheck.engine.findings.other_readings import excusing_convention, like_the_body
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.ir.node import Node
@@ -67,6 +67,10 @@ class Grade(NamedTuple):
         """With a lesser severity, which leaves ids as they are."""
         return Grade(severity, None, self.element, self.in_ids)
 
+    def with_ids_of(self, other: "Grade") -> "Grade":
+        """With the severity that ids rest on at another point of the finding, if that is worse."""
+        return self._replace(lowered_from=other.in_ids) if other.in_ids.rank < self.in_ids.rank else self
+
     def excused(self, convention: Convention) -> "Grade":
         lowered_from = self.in_ids if convention.keeps_ids else Severity.UNKNOWN
         return Grade(Severity.CONVENTION, convention, self.element, lowered_from)
@@ -92,6 +96,8 @@ def _grade_by_spec(outcome: JudgedBlock, key: FindingKey) -> Grade:
     if key.kind is FindingKind.ERROR and any(map(tolerated, block.subject.nodes)):
         return Grade(Severity.CONVENTION, _FORBIDDEN_CALL)
     found = _grade_by_inputs(outcome, key)
+    if found.severity is Severity.SERIOUS and with_extreme_weight(block):
+        found = found.lowered(Severity.EXTREME)
     convention = None
     if found.severity is not Severity.CONVENTION:
         convention = excusing_convention(outcome, key, is_serious=found.in_ids is Severity.SERIOUS)

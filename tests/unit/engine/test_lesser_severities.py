@@ -1,0 +1,97 @@
+"""Stated limits, single quantization steps and changed texts are not serious, in any command."""
+
+import pytest
+
+NOOP = "op: ReduceL2\nopset: 18\nattributes: {noop_with_empty_axes: 1}\ninputs: [[-3, 2]]"
+ZERO_NORM = "op: LpNormalization\nopset: 13\ninputs: [[[0, 0], [3, 4]]]"
+DIVIDE = "op: Div\ndtype: int32\nopset: 14\ninputs: [[-7, 7], [2, 2]]"
+CROSSED = "op: Clip\nopset: 13\ninputs: [[0, 5], 3, 1]"
+SHIFT = "op: BitShift\ndtype: uint8\nopset: 11\nattributes: {direction: LEFT}\ninputs: [[128, 1], [1, 1]]"
+BOXES = (
+    "op: NonMaxSuppression\nopset: 11\n"
+    "inputs: [[[[0, 0, 2, 2], [{}]]], [[[0.9, 0.8]]], {{value: [2], dtype: int64}}, [{}]]"
+)
+
+
+def graph(body, weights="", dtype="float", values="[3.25, -8]", gives=""):
+    head = f'<ir_version: 10, opset_import: ["" : 21]> g ({dtype}[2] a) => ({gives or dtype}[2] y) {weights}'
+    return f"graph: |\n  {head} {{ {body} }}\ninputs: {{a: {{value: {values}}}}}"
+
+
+QUANTIZE = graph("y = QuantizeLinear (a, s)", "<float s = {1}>", gives="uint8")
+TO_FLOAT8 = graph(
+    "y = QuantizeLinear (a, s, z)", "<float s = {1}, float8e4m3fn z = {0}>", gives="float8e4m3fn"
+)
+DEQUANTIZE = graph("y = DequantizeLinear (a, s)", "<float s = {1}>", "int8", "[3, 8]", gives="float")
+PAIR = graph("q = QuantizeLinear (a, s)  y = DequantizeLinear (q, s)", "<float s = {0.5}>", values="[3, 8]")
+NOOP_IN_GRAPH = graph("t = ReduceL2 <noop_with_empty_axes = 1> (a)  y = Neg (t)")
+DIVIDE_BY_WEIGHT = graph("y = Div (a, c)", "<int32 c = {2}>", "int32", "[-7, 7]")
+RESIZE = """
+op: Resize
+opset: 19
+attributes: {mode: linear}
+inputs: [[1.0], null, {value: [1.0], constant: true}]
+"""
+
+
+def grades(result):
+    assert result.code == 1, result.prose
+    return {(finding["severity"], finding.get("lowered_from", "")) for finding in result.findings()}
+
+
+@pytest.mark.parametrize(
+    ("case", "fault", "severity"),
+    [
+        (QUANTIZE, "y += 1", "accuracy"),
+        (QUANTIZE, "y += np.uint8([1, 2])", "serious"),
+        (PAIR, "y += 0.5", "accuracy"),
+        (PAIR, "y += 1", "serious"),
+        (DEQUANTIZE, "y += 1", "serious"),
+        ("op: MatMulInteger\ndtype: uint8\ninputs: [[[3]], [[2]]]", "y += 1", "serious"),
+        (NOOP, "y[:] = x", "convention"),
+        (NOOP, "y[:] = -x", "serious"),
+        (NOOP_IN_GRAPH, "y[:] = -x", "convention"),
+        (NOOP_IN_GRAPH, "y[:] = x", "serious"),
+        (ZERO_NORM, "y[y == 0] = np.nan", "convention"),
+        (ZERO_NORM, "y[:] = np.nan", "serious"),
+        (DIVIDE, "y[:] = x // 2", "convention"),
+        (DIVIDE, "y += 1", "serious"),
+        (DIVIDE_BY_WEIGHT, "y[:] = x // 2", "convention"),
+        (CROSSED, "y[:] = 3", "convention"),
+        (CROSSED, "y[:] = x", "serious"),
+        (SHIFT, "y[x == 128] = 255", "convention"),
+        (SHIFT, "y[:] = 255", "serious"),
+        (BOXES.format("0, 0, 2, 1", 0.5), "y = y[:1]", "convention"),
+        (BOXES.format("5, 5, 6, 6", 0.0), "y = y[:1]", "serious"),
+        ("op: Neg\nsweep: [1]", "raise RuntimeError('Neg only supports:\\n * vectors')", "unsupported"),
+    ],
+)
+def test_only_what_the_rule_explains_is_lowered(plant_in_cpu, run_case, case, fault, severity):
+    plant_in_cpu(fault)
+    assert grades(run_case(case)) == {(severity, "" if severity == "serious" else "serious")}
+
+
+@pytest.mark.parametrize(("steps", "severity"), [(1, "accuracy"), (2, "serious")])
+def test_a_step_of_float8_is_the_way_to_the_next_value(plant_in_cpu, run_case, steps, severity):
+    plant_in_cpu(f"y = (y.view(np.uint8) + np.uint8({steps})).view(y.dtype)")
+    result = run_case(TO_FLOAT8)
+    assert {finding["severity"] for finding in result.findings()} == {severity}, result.out
+
+
+@pytest.mark.parametrize(
+    ("fault", "severity"), [("y[...] = 4 if y[1] == 5 else y", "extreme"), ("y += 1", "serious")]
+)
+def test_an_extreme_weight_counts_as_an_extreme_input(plant_in_cpu, run_case, fault, severity):
+    plant_in_cpu(fault)
+    as_graph = graph("y = Mod (c, a)", "<int64 c = {4294967297}>", "int64", "[5, 7]")
+    as_node = "op: Mod\ndtype: int64\ninputs: [{value: 4294967297, constant: true}, [5, 7]]"
+    for case in (as_graph, as_node):
+        assert {finding["severity"] for finding in run_case(case).findings()} == {severity}
+
+
+def test_a_real_limit_is_quoted_and_its_last_line_still_gives_the_id(run_case):
+    result = run_case(RESIZE, "--provider", "cpu")
+    (finding,) = result.findings()
+    assert finding["severity"] == "unsupported"
+    assert "only supports" in result.report["faults"][0]["title"]
+    assert finding["error_words"].startswith("d inputs with the corresponding outermost")
