@@ -482,6 +482,8 @@ SENTENCES: Forms = {
     Detail.AFFECTS: _affects,
     Detail.NEEDS_REAL_DATA: "no made-up values were found that show this, so it has no example here; "
     "ovcheck writes the model's real weights and inputs only with --real-data",
+    Detail.ONLY_IN_FILES: "it shows only when the runtime reads the model's external data itself, "
+    "and not with the same weights inside the model, so it has no example here",
     Detail.OUTPUT_ERROR: lambda output, error, tolerance, part: (
         f"the output {output} is off by {relative(error)}{in_part(part)}, "
         f"and the tolerance is {percent(tolerance)}"

@@ -138,6 +138,7 @@ class Detail(Enum):
     INSIDE = auto()
     AFFECTS = auto()
     NEEDS_REAL_DATA = auto()
+    ONLY_IN_FILES = auto()
     OUTPUT_ERROR = auto()
     OUTPUT_SHAPE = auto()
     OUTPUT_OUTLINE = auto()
