@@ -34,7 +34,8 @@ def choose_operators(names: Sequence[str]) -> list[str]:
 def parse_excluded(texts: Sequence[str]) -> list[str]:
     """The operators that --exclude names, in order of name. Each text may be a comma list."""
     place = SourceLocation("--exclude")
-    return sorted({registry.parse_op(name, place) for text in texts for name in text.split(",")})
+    names = [name for text in texts for name in text.split(",") if name]
+    return sorted({registry.parse_op(name, place) for name in names})
 
 
 def scan_opsets(op: str) -> list[int]:

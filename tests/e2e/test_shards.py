@@ -13,6 +13,7 @@ from ovcheck.api.arguments import Arguments
 from ovcheck.api.checker import Checker, start_runners
 from ovcheck.api.merging import merged
 from ovcheck.api.requests import fuzz_request, scan_request
+from ovcheck.api.scan_work import scan_work
 from ovcheck.baseline.accepted import updated_entries, with_accepted
 from ovcheck.baseline.diff import compare
 from ovcheck.errors import InputError
@@ -280,6 +281,17 @@ def test_every_operator_and_graph_is_in_just_one_shard():
         plans = [FuzzPlan(0, (), graphs, shard=ShardChoice(number + 1, count)) for number in range(count)]
         numbers = [number for plan in plans for batch in plan.numbers() for number in batch]
         assert sorted(numbers) == list(range(graphs))
+
+
+def test_a_shard_has_the_inputs_that_the_whole_scan_has():
+    def inputs(**more):
+        (variant,) = scan_work(
+            scan_request(Arguments({"ops": "MatMul", "dtypes": "float32", "opsets": 13} | more))
+        ).variants
+        blocks = [next(iter(item.points.chunk_blocks(range(1)))) for item in variant.experiments()]
+        return [tensor.tobytes() for block in blocks for tensor in block.stacks.values()]
+
+    assert inputs(shard="1/2") == inputs()
 
 
 def test_a_timed_shard_is_repeated_by_its_count_of_graphs():
