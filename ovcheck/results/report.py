@@ -494,9 +494,6 @@ class CommandRuns(Record, frozen=True):
     fuzzing: Fuzzing | None = None
 
 
-Part = CommandRuns
-
-
 class HostRuns(Record, frozen=True):
     """One of the hosts of a merged report."""
 
