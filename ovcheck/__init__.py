@@ -25,13 +25,14 @@ __all__ = [
     "compare",
     "diff",
     "fuzz",
+    "report",
     "run",
     "scan",
 ]
 
 if TYPE_CHECKING:
     from ovcheck.api.changes import Change, Diff, FaultChange
-    from ovcheck.api.functions import bisect, check_model, compare, diff, fuzz, run, scan
+    from ovcheck.api.functions import bisect, check_model, compare, diff, fuzz, report, run, scan
     from ovcheck.api.report import Fault, Finding, Releases, Report, Run, Timeline, TriedRelease
     from ovcheck.errors import InputError, MeasurementError
     from ovcheck.results.export import Export

@@ -241,6 +241,36 @@ def bisect(
     return _report_of(Bisection(request, suite, listed).run())
 
 
+def report(
+    reports: PathLike | Iterable[PathLike],
+    *,
+    baseline: PathLike | None = None,
+    accepted: PathLike | None = None,
+    fail_on: str | None = None,
+) -> Report:
+    """Reads JSON reports, and merges them if there are several. It runs nothing.
+
+    With any of the options, their findings are held against those given, in place of their runs' own.
+    """
+    from ovcheck.api.stored_reports import judged_anew, read_reports, stored_result
+    from ovcheck.baseline.accepted_file import read_accepted
+    from ovcheck.results.stored import read_report
+
+    arguments = Arguments(
+        {"reports": reports, "baseline": baseline, "accepted": accepted, "fail_on": fail_on}
+    )
+    paths = [Path(name) for name in arguments.texts("reports")]
+    if not paths:
+        raise arguments.refusal("reports", "the path of a JSON report", reports)
+    severity = None if fail_on is None else requests.fail_on(arguments)
+    entries = None if accepted is None else read_accepted(arguments.path("accepted"))
+    earlier = None if baseline is None else read_report(arguments.path("baseline"))
+    stored = stored_result(read_reports(paths)).report
+    if severity or entries is not None or earlier:
+        stored = judged_anew(stored, severity, entries, earlier)
+    return Report(stored)
+
+
 def diff(old: Report | PathLike, new: Report | PathLike, *, fail_on: str | None = None) -> Diff:
     """Finds what changed between two reports. Each is a `Report`, or the path of a JSON report."""
     from ovcheck.api.diffing import diff_reports
@@ -290,8 +320,10 @@ def _check_on_runners(request: requests.CheckRequest, work: Callable[[Checker], 
 
 def _report_of(result: CheckResult) -> Report:
     """The public report. Raises what cut the check short: Ctrl-C, or wrong input."""
+    from ovcheck.api.storing import stored_report
+
     if result.interrupted:
         raise KeyboardInterrupt
     if result.input_errors:
         raise InputError.of(map(InputError, result.input_errors))
-    return Report(result.report)
+    return Report(stored_report(result, publisher=None))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -148,6 +149,36 @@ class Report:
         from ovcheck.render.json_report import render_json
 
         return render_json(self._report)
+
+    def to_markdown(self, fault: str | None = None) -> str:
+        """The text that `--markdown` writes. With the id of a `fault`, it is that fault's bug report."""
+        from ovcheck.api.report_outputs import page
+
+        return page("markdown", self._report, fault)
+
+    def to_html(self) -> str:
+        """The text that `--html` writes."""
+        from ovcheck.api.report_outputs import page
+
+        return page("html", self._report)
+
+    def to_junit(self) -> str:
+        """The text that `--junit` writes."""
+        from ovcheck.api.report_outputs import page
+
+        return page("junit", self._report)
+
+    def save_cases(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a case file for each finding, as `--save-cases` does."""
+        from ovcheck.api.report_outputs import save_findings
+
+        save_findings(self._report, folder, as_repros=False)
+
+    def save_repros(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a folder with a model and a script for each finding, as `--repro` does."""
+        from ovcheck.api.report_outputs import save_findings
+
+        save_findings(self._report, folder, as_repros=True)
 
     def __bool__(self) -> bool:
         return self.ok

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from ovcheck import files
 from ovcheck.api.merging import merged
-from ovcheck.api.publishing import Publisher
+from ovcheck.api.publishing import Calls, Publisher
 from ovcheck.api.storing import StoredCalls
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import InputError
@@ -17,6 +18,7 @@ from ovcheck.render.fault import with_faults
 from ovcheck.results.kinds import Severity
 from ovcheck.results.report import Report
 from ovcheck.results.stored import read_report
+from ovcheck.triage.alike import Member
 
 if TYPE_CHECKING:
     from ovcheck.baseline.accepted_file import Entry
@@ -60,7 +62,7 @@ def _misfit(report: Report) -> str:
 
 def stored_result(reports: dict[str, Report]) -> CheckResult:
     """The reports merged into one, with the calls that they hold."""
-    files = {finding.id: name for name, report in reports.items() for _, finding in report.findings()}
+    origins = {finding.id: name for name, report in reports.items() for _, finding in report.findings()}
     report = replace(
         merged(reports),
         interrupted=any(item.interrupted for item in reports.values()),
@@ -71,7 +73,7 @@ def stored_result(reports: dict[str, Report]) -> CheckResult:
         report = replace(report, errors=[f"{name} is incomplete, so this is no pass." for name in names])
     return CheckResult(
         report,
-        StoredCalls(report, files),
+        StoredCalls(report, origins),
         interrupted=report.interrupted,
         input_errors=report.errors if report.bad_input else (),
     )
@@ -107,3 +109,46 @@ def publisher_of(report: Report) -> Publisher | None:
     from ovcheck.render.public_stored import private_cases
 
     return Publisher(None) if private_cases(report) else None
+
+
+def shown_member(report: Report, wanted: str) -> Member:
+    """The finding that the bug report on the `wanted` fault shows, with its run. Raises InputError."""
+    from ovcheck.render.bug_report import find_fault
+
+    fault, shown_id = find_fault(report, wanted)
+    return report.members(fault)[fault.findings.index(shown_id)]
+
+
+def missing_calls(result: CheckResult, fault: str | None, options: Sequence[str]) -> list[str]:
+    """Why findings have no stored call, and how to get it: for that fault's bug report, or else for all."""
+    from ovcheck.render.missing_calls import missing_call_notes
+
+    report, calls = result.report, result.counterexamples
+    assert isinstance(calls, StoredCalls)
+    wanted = [shown_member(report, fault)] if fault else report.findings()
+    return missing_call_notes(report, wanted, calls.file_of, options)
+
+
+def as_published(result: CheckResult) -> tuple[Report, Calls]:
+    """The stored report and its calls, with any model of the user's in disguise."""
+    publisher = publisher_of(result.report)
+    if publisher is None:
+        return result.report, result.counterexamples
+    return publisher.public(result.report, result.counterexamples)
+
+
+def write_case_of_fault(paths: Sequence[Path], wanted: str, folder: Path) -> Path:
+    """Writes a case for one fault of the stored reports into the folder, and returns its path."""
+    from ovcheck.render.folders import finding_case
+
+    result = stored_result(read_reports(paths))
+    report, calls = as_published(result)
+    run, finding = shown_member(report, wanted)
+    if finding.id not in calls:
+        why = missing_calls(result, wanted, ["--save-cases", "DIR"])
+        raise InputError(" ".join([f"--fault {wanted} has no case to run.", *why]))
+    fault_id = report.fault_id(finding)
+    case = finding_case(fault_id, run, finding, calls[finding.id], fault_id)
+    for name, content in case.items():
+        files.write_whole(folder / name, content, durable=False)
+    return folder / next(iter(case))

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from ovcheck.errors import InputError
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.kinds import FindingKind
+from ovcheck.results.remarks import Reason
 from ovcheck.results.report import TOO_LARGE, Finding, PublishedParts, Report, Run
 from ovcheck.runtimes.registry import parse_provider
 
@@ -51,6 +53,24 @@ def stored_report(result: CheckResult, publisher: Publisher | None) -> Report:
             runs.append(run)
     parts = PublishedParts(public.cases, public.errors, public.changes, public.accepted) if public else None
     return replace(report, runs=runs, published=parts)
+
+
+def is_quick_to_disguise(result: CheckResult) -> bool:
+    """Whether making up values for the user's models takes little time beside their check.
+
+    It does not once the time has run out, or if each try would wait for a hang or run a large model.
+    """
+    from ovcheck.repro.stored_call import call_bytes
+
+    if any(run.reason and run.reason.code is Reason.OUT_OF_TIME for run in result.report.runs):
+        return False
+    for run, finding in result.report.findings():
+        call = result.counterexamples.get(finding.id)
+        if call is None or not _is_private(run, result):
+            continue
+        if finding.kind is FindingKind.TIMEOUT or call_bytes(call) > _TRIED_BYTES_OF_FIRST:
+            return False
+    return True
 
 
 def _is_private(run: Run, result: CheckResult) -> bool:

@@ -126,7 +126,7 @@ def case_files(
 
 
 def _needs_graph(node: Node, call: Counterexample) -> bool:
-    """Whether the call has what only a graph can say: open dimensions, a container, or an input read twice."""
+    """Whether only a graph can say the call: it has open dimensions, a container, or one input twice."""
     read = [name for name in node.inputs if name]
     has_container = any(map(containers.is_container, call.inputs.values()))
     return node.dynamic or has_container or len(set(read)) < len(read)

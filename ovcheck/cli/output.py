@@ -19,7 +19,6 @@ from ovcheck.cli.options import OutputOptions
 from ovcheck.cli.progress import progress_bar
 from ovcheck.cli.standard_output import tolerating_closed_pipe
 from ovcheck.errors import InputError, MeasurementError
-from ovcheck.text import some_of
 
 if TYPE_CHECKING:
     from ovcheck.cli.destinations import Destinations
@@ -64,10 +63,9 @@ def run_check(
 
 def _stores_disguise(output: OutputOptions, result: CheckResult) -> bool:
     """Whether to make up values for the JSON report alone, so that a bug report can be made from it later."""
-    from ovcheck.results.remarks import Reason
+    from ovcheck.api.storing import is_quick_to_disguise
 
-    is_late = any(run.reason and run.reason.code is Reason.OUT_OF_TIME for run in result.report.runs)
-    return "json" in output.formats and not output.real_data and not is_late
+    return "json" in output.formats and not output.real_data and is_quick_to_disguise(result)
 
 
 def deliver_check(output: OutputOptions, destinations: Destinations, result: CheckResult) -> ExitCode:
@@ -92,16 +90,18 @@ def _after_disguise(result: CheckResult, disguise: Disguise, *, tells: bool) -> 
     """Marks the result if Ctrl-C ended the disguise. With `tells`, names the findings that have no call."""
     from msgspec import structs
 
+    from ovcheck.render.missing_calls import no_made_up_values, only_own_files
+
     if disguise.interrupted:
         return replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
+    if not tells:
+        return result
     private = [finding.id for _, finding in disguise.private_findings(result.report)]
-    unshown = [id_ for id_ in private if id_ in result.counterexamples and id_ not in disguise.shown]
-    if unshown and tells:
-        complain(
-            f"found no made-up values that show the finding {some_of(unshown)}, so it has no example, "
-            "script or case in what is written. --real-data writes the model's real weights and inputs.",
-            "note",
-        )
+    explained = {*disguise.shown, *disguise.only_in_files}
+    if unshown := [id_ for id_ in private if id_ in result.counterexamples and id_ not in explained]:
+        complain(no_made_up_values(unshown), "note")
+    if disguise.only_in_files:
+        complain(only_own_files(disguise.only_in_files), "note")
     return result
 
 

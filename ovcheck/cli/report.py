@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 @click.option(
     "--fault",
     metavar="ID",
-    help="Write the bug report for this fault, to the --markdown FILE or else to standard output. "
-    "--repro and --save-cases still write every fault.",
+    help="Write the bug report for this fault, to the --markdown FILE or else to standard output.",
 )
 @click.option("--repro", metavar="DIR", help="Write a model and a script for each finding.")
 @options.save_cases_option
@@ -59,33 +59,19 @@ def command(reports: tuple[Path, ...], **values: Any) -> int:
     if destinations.publishes:
         destinations = replace(destinations, publisher=publisher_of(result.report))
     code = deliver_check(output, destinations, result)
-    _warn_of_missing_calls(output, result)
+    _note_missing_calls(output, result)
     return code
 
 
-def _warn_of_missing_calls(output: options.OutputOptions, result: CheckResult) -> None:
+def _note_missing_calls(output: options.OutputOptions, result: CheckResult) -> None:
     """Says which scripts and cases were asked for and could not be written, and how to get them."""
-    from ovcheck.api.storing import StoredCalls
-    from ovcheck.render.rerun import missing_call_warnings
-    from ovcheck.results.parts import parts_of
+    from ovcheck.api.stored_reports import missing_calls
 
-    report, calls = result.report, result.counterexamples
-    assert isinstance(calls, StoredCalls)
     asked = {"--fault": output.fault, "--repro": output.repro, "--save-cases": output.save_cases}
     words = [str(word) for flag, value in asked.items() if value for word in (flag, value)]
-    wanted = []
-    if output.repro or output.save_cases:
-        wanted = report.findings()
-    elif output.fault:
-        from ovcheck.render.bug_report import find_fault
-
-        try:
-            fault, shown_id = find_fault(report, output.fault)
-        except InputError:  # which has been told
-            return
-        wanted = [report.members(fault)[fault.findings.index(shown_id)]]
-    ids = {finding.id for _, finding in wanted}
-    for part in parts_of(report):
-        members = [(run, finding) for run, finding in part.findings() if finding.id in ids]
-        for warning in missing_call_warnings(part, members, calls.file_of, words):
-            complain(warning, "warning")
+    if not words:
+        return
+    only_fault = None if output.repro or output.save_cases else output.fault
+    with contextlib.suppress(InputError):  # a wrong --fault, which has been told
+        for note in missing_calls(result, only_fault, words):
+            complain(note, "note")

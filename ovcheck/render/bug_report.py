@@ -34,7 +34,6 @@ from ovcheck.results.report import GRAPH, CaseInfo, Fault, Finding, Report, Run
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, Vendor, runtime
 from ovcheck.runtimes.session_options import spelled
 from ovcheck.text import clipped, listed, some_of
-from ovcheck.triage.known_cases import upstream_link
 from ovcheck.triage.links import vendor_of
 
 _SCRIPT_ROOM = 40_000  # of GitHub's 65,536 characters
@@ -249,10 +248,8 @@ class _Bug:
         """The vendor's issues about this fault. Where it has several operators, each says for which."""
         subjects: dict[str, str] = {}  # by link
         for run, finding in self.report.members(self.fault):
-            call = self.calls.get(finding.id)
-            link = upstream_link(self.report, vendor, run, finding, call) if call else web_link(finding.link)
-            if link and vendor.owns(link):
-                subjects.setdefault(link, FindingText(finding).subject(run))
+            if vendor.owns(web_link(finding.link)):
+                subjects.setdefault(finding.link, FindingText(finding).subject(run))
         if len(self.fault.ops) > 1:
             return [f"<{link}> (for {md.text(subject)})" for link, subject in subjects.items()]
         return [f"<{link}>" for link in subjects]
@@ -260,6 +257,12 @@ class _Bug:
     def reproduction(self) -> list[str]:
         if call := self.calls.get(self.finding.id):
             return steps(self.report, self.run, self.finding, call, _SCRIPT_ROOM).blocks
+        if self.finding.message and self.finding.message.has(Detail.ONLY_IN_FILES):
+            return [
+                "It takes the model's own files, which this report does not hold. Load the model by its "
+                "path, with its external data beside it, in a default session on "
+                f"{md.text(runtime(self.run.provider).title)}."
+            ]
         if self.finding.message and self.finding.message.has(Detail.NEEDS_REAL_DATA):
             return ["It takes the model's own weights or inputs, which this report does not hold."]
         return [f"Run `ovcheck {self.report.command}` on the attached input, with the versions given here."]

@@ -113,7 +113,15 @@ def bare_finding(finding: Finding) -> Finding:
     """The finding without its example, its call, its message, its swept values and its output's name."""
     output = "y" if finding.output else ""
     return structs.replace(
-        finding, example=None, call="", trigger=None, message=None, first=None, last=None, ranges=[], output=output
+        finding,
+        example=None,
+        call="",
+        trigger=None,
+        message=None,
+        first=None,
+        last=None,
+        ranges=[],
+        output=output,
     )
 
 
@@ -225,6 +233,8 @@ class _Hider:
     def _hidden_finding(self, real: Finding) -> Finding:
         """The finding with the example of its disguise, or with none if it has no disguise."""
         hidden: Finding = self._hidden_fields(structs.replace(real, example=None, error_words=""))
+        if real.id in self._disguise.only_in_files:
+            return structs.replace(hidden, message=joined(hidden.message, Remark(Detail.ONLY_IN_FILES)))
         if real.id not in self._disguise.shown:
             needs = Remark(Detail.NEEDS_REAL_DATA) if real.id in self._calls else None
             return structs.replace(hidden, message=joined(hidden.message, needs))

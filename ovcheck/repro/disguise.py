@@ -59,6 +59,7 @@ class Disguise:
     real_data: bool
     names: NeutralNames = field(default_factory=NeutralNames)
     shown: dict[str, FindingWithCall] = field(default_factory=dict)  # by the real finding's id
+    only_in_files: list[str] = field(default_factory=list)  # the ids of findings that no call can show
     errors: list[str] = field(default_factory=list)
     interrupted: bool = False
 
@@ -79,24 +80,46 @@ class Disguise:
             return
         inputs = {name: self.names.strings(value) for name, value in neutral.call.inputs.items()}
         neutral = neutral._replace(call=neutral.call._replace(inputs=inputs))
-        faulty_runner = next(runner for runner in runners if runner.target.label == run.target)
-        if finding.kind is not FindingKind.DISAGREE:
-            runners = [faulty_runner]
-        is_lone_node = isinstance(call.subject, Node)
-        settings = replace(settings, tables=False, default_session=call.default_session or not is_lone_node)
         makers = MAKERS[:_TRIES_AT_A_DEATH] if finding.kind in DEADLY else MAKERS
         for maker in makers:
-            points = _made_up_points(neutral.call, maker)
-            experiment = Experiment(points, AS_PROBE if is_lone_node else "", call.tolerance)
-            variant = Variant(run.case, call.subject.op, run.opset, run.dtype, [experiment].copy)
-            variant = replace(variant, session_options=call.session_options)
-            with np.errstate(all="ignore"):
-                result = VariantCheck(variant, runners, settings).run()
-            for found in result.runs[faulty_runner.target].findings:
-                again = FindingWithCall(found, result.counterexamples[found.id])
+            _, found = _check_again(run, neutral, _made_up_points(neutral.call, maker), runners, settings)
+            for again in found:
                 if _is_same_fault(neutral, again):
                     self.shown[finding.id] = again
                     return
+
+
+def _check_again(
+    run: Run, shown: FindingWithCall, points: Points, runners: Sequence[Runner], settings: Settings
+) -> tuple[Run, list[FindingWithCall]]:
+    """Runs other points as the finding's call was run. Gives the run of its target, and its findings."""
+    finding, call = shown
+    faulty_runner = next(runner for runner in runners if runner.target.label == run.target)
+    if finding.kind is not FindingKind.DISAGREE:
+        runners = [faulty_runner]
+    is_lone_node = isinstance(call.subject, Node)
+    settings = replace(settings, tables=False, default_session=call.default_session or not is_lone_node)
+    experiment = Experiment(points, AS_PROBE if is_lone_node else "", call.tolerance)
+    variant = Variant(run.case, call.subject.op, run.opset, run.dtype, [experiment].copy)
+    variant = replace(variant, session_options=call.session_options)
+    with np.errstate(all="ignore"):
+        result = VariantCheck(variant, runners, settings).run()
+    again = result.runs[faulty_runner.target]
+    return again, [FindingWithCall(found, result.counterexamples[found.id]) for found in again.findings]
+
+
+def _needs_own_files(run: Run, real: FindingWithCall, runners: Sequence[Runner], settings: Settings) -> bool:
+    """Whether the runtime loaded the user's own files, and the same model is right with its weights inside.
+
+    No repro can show such a finding, not even with the real values.
+    """
+    call = real.call
+    if not (isinstance(call.subject, Graph) and call.subject.path and call.default_session):
+        return False
+    sources = {name: fixed(tensor) for name, tensor in call.inputs.items()}
+    points = Points(replace(call.subject, path=None), sources, call.constants)
+    again, found = _check_again(run, real, points, runners, settings)
+    return again.judged and all(item.finding.kind is not real.finding.kind for item in found)
 
 
 def disguised(result: CheckResult, pool: Pool, settings: Settings, *, real_data: bool) -> Disguise:
@@ -112,9 +135,15 @@ def disguised(result: CheckResult, pool: Pool, settings: Settings, *, real_data:
     try:
         for run, finding in disguise.private_findings(result.report):
             call = result.counterexamples.get(finding.id)
-            if call and real_data:
+            if call is None:
+                continue
+            if not result.interrupted and _needs_own_files(
+                run, FindingWithCall(finding, call), runners, settings
+            ):
+                disguise.only_in_files.append(finding.id)
+            elif real_data:
                 disguise.add_real(finding, call)
-            elif call and not result.interrupted:
+            elif not result.interrupted:
                 disguise.add_made_up(run, finding, call, runners, settings)
     except KeyboardInterrupt:
         disguise.interrupted = True

@@ -16,6 +16,7 @@ import onnx
 from ovcheck.ir.external_data import external_tensors
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
+from ovcheck.ir.weights import external_size
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import Array, containers
 from ovcheck.repro.accepted_ranges import worst_indices
@@ -65,7 +66,8 @@ class _StoredGraph(Record, frozen=True, tag="graph"):
     must_load: bool = False
 
 
-class _StoredCall(Record, frozen=True):
+# msgspec tells a default by its identity, so leaving defaults out would give equal calls different texts.
+class _StoredCall(Record, frozen=True, omit_defaults=False):
     finding: str  # its id, so that a call cannot pass for another finding's
     subject: _StoredNode | _StoredGraph
     inputs: dict[str, StoredValue]
@@ -98,7 +100,7 @@ def call_bytes(call: Counterexample) -> int:
     """About how much memory the call's model and tensors take."""
     values = [*call.inputs.values(), *call.got.values(), *(truth.value for truth in call.truths.values())]
     tensors = [tensor for value in values for tensor in containers.tensors_in(containers.unwrap(value))]
-    return int(call.model.ByteSize()) + sum(tensor.nbytes for tensor in tensors)
+    return int(call.model.ByteSize()) + external_size(call.model) + sum(tensor.nbytes for tensor in tensors)
 
 
 def call_as_text(finding: Finding, call: Counterexample) -> str | None:

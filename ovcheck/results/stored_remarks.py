@@ -73,6 +73,8 @@ class RemarkWriter:
         return needed
 
     def _outline(self, remark: Remark, text: str = "") -> RemarkOutline:
+        if str(remark.code) not in _CODES:  # a runner's, at which no renderer looks
+            return RemarkOutline(str(Text.QUOTED), text)
         details = [self._inner(item) if isinstance(item, Remark) else None for item in remark.details]
         if not any(details) and remark.code not in _PAIRS:
             details = []

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import shutil
 import threading
 import zipfile
 from pathlib import Path
@@ -313,3 +314,19 @@ def test_prune_removes_only_cached_environments(ovcheck, publish, tmp_path):
     assert "Removed 1 environment," in ovcheck("envs", "--prune").prose
     assert {path.parent.name for path in own.parent.glob("*/pyvenv.cfg")} == {"mine", "0" * 16, "1" * 16}
     assert not own.exists()
+
+
+def test_bisect_keeps_the_id_of_a_stored_fault(ovcheck, history):
+    history("gb")
+    (fault,) = ovcheck("run", "case.yaml", "--env", f"{PACKAGE}==1.21.0", "--provider", "cpu").report[
+        "faults"
+    ]
+    stored = Path("last-report.json").read_text().replace(fault["id"], "feedfacecafe")
+    Path("run.json").write_text(stored)
+    result = ovcheck("bisect", "run.json", "--fault", "feedface", *BISECT[2:])
+    assert [(item["fault"], item["introduced"]) for item in result.report["bisect"]] == [
+        ("feedfacecafe", "1.21.0")
+    ]
+    assert "feedfacecafe" in result.out
+    shutil.copy("last-report.json", "bisect.json")
+    assert ovcheck("report", "bisect.json").out == result.out

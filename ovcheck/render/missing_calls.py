@@ -1,8 +1,10 @@
-"""Says which findings of a stored report lack their call, and which command makes it again."""
+"""Says why a finding has no script or case, and how to get them."""
 
 import shlex
 from collections.abc import Callable, Sequence
 
+from ovcheck.results.parts import parts_of
+from ovcheck.results.remarks import Detail
 from ovcheck.results.report import TOO_LARGE, Finding, Report, Run
 from ovcheck.text import counted, grouped, some_of
 from ovcheck.triage.alike import Member
@@ -10,25 +12,55 @@ from ovcheck.triage.alike import Member
 _MOST_NAMED = 8  # operators or cases in a command; with more, it is the whole run's
 
 
-def missing_call_warnings(
+def no_made_up_values(ids: Sequence[str]) -> str:
+    return (
+        f"found no made-up values that show the finding {some_of(ids)}, so it has no example, script or case "
+        "in what is written. With --real-data, the check writes the model's real weights and inputs."
+    )
+
+
+def only_own_files(ids: Sequence[str]) -> str:
+    return (
+        f"only the model's own files show the finding {some_of(ids)}, as the runtime misreads their external "
+        "data. So it has no example, script or case. To report it, attach those files if you may share them."
+    )
+
+
+def missing_call_notes(
     report: Report, wanted: Sequence[Member], file_of: Callable[[Finding], str], options: Sequence[str]
 ) -> list[str]:
-    """A warning for each file and reason for which some wanted findings have no stored call.
+    """Says of a stored report why some wanted findings have no call. `options` asked for the calls."""
+    ids = {finding.id for _, finding in wanted}
+    notes = []
+    for part in parts_of(report):
+        members = [(run, finding) for run, finding in part.findings() if finding.id in ids]
+        notes += _not_stored(part, members, file_of, options)
+    published = [finding for run in report.runs if run.published for finding in run.published.findings]
+    for detail, note in ((Detail.NEEDS_REAL_DATA, no_made_up_values), (Detail.ONLY_IN_FILES, only_own_files)):
+        having = [
+            item.id for item in published if item.id in ids and item.message and item.message.has(detail)
+        ]
+        if having:
+            notes.append(note(having))
+    return notes
 
-    `options` are those that asked for the calls.
-    """
+
+def _not_stored(
+    report: Report, wanted: Sequence[Member], file_of: Callable[[Finding], str], options: Sequence[str]
+) -> list[str]:
+    """A note for each file and reason for which the run had calls that its report lacks."""
     missing = [(run, finding) for run, finding in wanted if _why_missing(report, run, finding)]
-    warnings = []
+    notes = []
     for alike in grouped(missing, lambda member: (file_of(member[1]), _why_missing(report, *member))):
         run, finding = alike[0]
         ids = some_of([item.id for _, item in alike])
         command = shlex.join([*_command(report, [item for item, _ in alike]), *options])
-        warnings.append(
+        notes.append(
             f"{file_of(finding)} holds no call for {counted(len(alike), 'finding')} ({ids}), so no script "
             f"or case is written: {_why_missing(report, run, finding)}. "
             f"Run this, with any other options of that run: {command}"
         )
-    return warnings
+    return notes
 
 
 def _why_missing(report: Report, run: Run, finding: Finding) -> str:

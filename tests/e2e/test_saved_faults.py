@@ -1,0 +1,82 @@
+"""A saved case keeps its fault's id, and lends it to no other fault."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+SCAN = ("scan", "Relu", "--dtype", "float32", "--opset", "14", "--provider", "cpu")
+WRONG = "y[x == 2] = 7"
+CHOSEN = "feedfacecafe"  # no experiment gives this id
+
+
+@pytest.fixture
+def saved(plant_in_cpu, run_case):
+    """A saved case of a planted fault, whose id is CHOSEN."""
+    plant_in_cpu(WRONG)
+    (fault,) = run_case("op: Relu\nopset: 14\nsweep: [1, 2]\n", "--repro", "cases").report["faults"]
+    (path,) = Path("cases").glob(f"{fault['id']}-*/*.yaml")
+    path.write_text(path.read_text().replace(fault["id"], CHOSEN))
+    return path
+
+
+def ids(result):
+    return {fault["provider"]: fault["id"] for fault in result.report["faults"]}
+
+
+def test_the_cases_of_a_scan_give_its_faults_again(ovcheck, plant_in_cpu):
+    plant_in_cpu("y[x > 2] = 0")
+    scanned = {fault["id"] for fault in ovcheck(*SCAN, "--repro", "repro").report["faults"]}
+    assert scanned == {fault["id"] for fault in ovcheck("run", "repro").report["faults"]}
+    for script in Path("repro").glob("*/repro.py"):
+        assert script.parent.name[:12] in scanned and script.parent.name[:12] in script.read_text()
+
+
+def test_a_new_name_description_or_comment_keeps_the_id(ovcheck, saved):
+    text = re.sub(r"description:.*?\n(?=op:)", "# mine\nname: other\n", saved.read_text(), flags=re.DOTALL)
+    saved.write_text(text.replace("op: Relu", "op:   'Relu'"))
+    assert ids(ovcheck("run", saved)) == {"cpu": CHOSEN}
+
+
+def test_an_edited_case_loses_the_id(ovcheck, saved):
+    saved.write_text(saved.read_text().replace("op: Relu", "op: Abs"))
+    result = ovcheck("run", saved)
+    assert ids(result)["cpu"] != CHOSEN and "was edited" in result.err
+
+
+def test_another_symptom_does_not_take_the_id(ovcheck, saved, plant_in_cpu):
+    plant_in_cpu("y[x == 2] = np.nan")
+    assert ids(ovcheck("run", saved))["cpu"] != CHOSEN
+
+
+def test_another_provider_does_not_take_the_id(ovcheck, saved, plant_in):
+    plant_in("openvino", WRONG)
+    found = ids(ovcheck("run", saved, "--provider", "cpu", "--provider", "openvino"))
+    assert found["cpu"] == CHOSEN != found["openvino"]
+
+
+def test_another_error_does_not_take_the_id(ovcheck, run_case, plant_in_cpu):
+    plant_in_cpu("if 2 in x: raise RuntimeError('the buffer is too small')")
+    first = ids(run_case("op: Relu\nopset: 14\nsweep: [2]\n", "--repro", "cases"))
+    assert ids(ovcheck("run", "cases")) == first
+    plant_in_cpu("if 2 in x: raise RuntimeError('no kernel was compiled for this shape')")
+    assert ids(ovcheck("run", "cases"))["cpu"] != first["cpu"]
+
+
+@pytest.mark.parametrize(
+    "key", [CHOSEN, f"{{id: {CHOSEN}}}", "{id: ../x, provider: cpu, kind: value, digest: a}"]
+)
+def test_a_wrong_key_is_an_error(run_case, key):
+    result = run_case(f"op: Relu\nsweep: [1]\nfault: {key}\n", "--provider", "cpu")
+    assert result.code == 2 and "case.yaml:3" in result.err and "remove it" in result.err
+
+
+def test_a_finding_whose_fault_gets_a_new_id_leaves_no_old_files(ovcheck, run_case, plant_in_cpu):
+    plant_in_cpu(WRONG)
+    outputs = ("--save-cases", "cases", "--repro", "repro")
+    run_case("op: Relu\nopset: 14\nsweep: [1, 2]\n", "--json", "run.json")
+    ovcheck("report", "run.json", *outputs)
+    (old,) = Path("cases").iterdir()
+    Path("run.json").write_text(Path("run.json").read_text().replace(old.name[:12], CHOSEN))
+    ovcheck("report", "run.json", *outputs)
+    assert [path.name[:12] for path in (*Path("cases").iterdir(), *Path("repro").iterdir())] == [CHOSEN] * 2
