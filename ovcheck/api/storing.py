@@ -35,7 +35,6 @@ def stored_report(result: CheckResult, publisher: Publisher | None) -> Report:
     report, calls = result.report, result.counterexamples
     if isinstance(calls, StoredCalls):
         return report
-    report = replace(report, interrupted=result.interrupted, bad_input=bool(result.input_errors))
     public = None
     if result.models and publisher and not publisher.real_data:
         public, calls = publisher.public(report, calls)
@@ -52,7 +51,8 @@ def stored_report(result: CheckResult, publisher: Publisher | None) -> Report:
         else:
             runs.append(run)
     parts = PublishedParts(public.cases, public.errors, public.changes, public.accepted) if public else None
-    return replace(report, runs=runs, published=parts)
+    bad_input = bool(result.input_errors)
+    return replace(report, runs=runs, published=parts, interrupted=result.interrupted, bad_input=bad_input)
 
 
 def is_quick_to_disguise(result: CheckResult) -> bool:

@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ovcheck import files
-from ovcheck.api.publishing import PUBLISHED_FORMATS, Calls, Publisher
-from ovcheck.api.storing import stored_report, without_calls
 from ovcheck.cli.options import STANDARD_OUTPUT, OutputOptions
 from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.input_files import InputFiles
@@ -23,6 +21,7 @@ from ovcheck.results.report import Changes, Finding, Report, Run
 
 if TYPE_CHECKING:
     from ovcheck.api.finding_files import FindingFiles
+    from ovcheck.api.publishing import Calls, Publisher
     from ovcheck.baseline.accepted_file import Entry
     from ovcheck.engine.scheduler import CheckResult
 
@@ -70,6 +69,8 @@ class Destinations:
     @property
     def publishes(self) -> bool:
         """Whether something is written that is meant for others."""
+        from ovcheck.api.publishing import PUBLISHED_FORMATS
+
         return self.saves_findings or not PUBLISHED_FORMATS.isdisjoint(self.formats)
 
     @cached_property
@@ -82,6 +83,8 @@ class Destinations:
         """The report in the named format, with a model's names and values hidden if it is for others."""
         report, calls = result.report, result.counterexamples
         if name == "json":
+            from ovcheck.api.storing import stored_report
+
             report = stored_report(result, self.publisher)
         elif self.publisher:
             report, calls = self.publisher.for_format(name, report, calls)
@@ -153,6 +156,8 @@ class Destinations:
         if path := self.accepted_to_write:
             done.append(_update_accepted_list(path, report))
         if path := self.baseline_to_write:
+            from ovcheck.api.storing import without_calls
+
             baseline = without_calls(replace(report, changes=None, accepted=None))
             files.write_whole(path, render("json", baseline, counterexamples={}))
             done.append(f"{'Updated' if report.changes else 'Created'} the baseline {path}.")

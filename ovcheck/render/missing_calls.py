@@ -9,6 +9,7 @@ from ovcheck.results.report import TOO_LARGE, Finding, Report, Run
 from ovcheck.text import counted, grouped, some_of
 from ovcheck.triage.alike import Member
 
+_JOINED_OPTIONS = ("--dtype", "--opset", "--exclude")  # a report lists their values with commas
 _MOST_NAMED = 8  # operators or cases in a command; with more, it is the whole run's
 
 
@@ -91,8 +92,9 @@ def _command(report: Report, runs: Sequence[Run]) -> list[str]:
         words += [f"{case}.yaml" for case in cases] if len(cases) <= _MOST_NAMED else ["CASE..."]
     for argument in report.arguments:
         flag, _, value = argument.partition(" ")
-        for item in value.split(",") if flag in ("--dtype", "--opset") else [value]:
-            words += filter(None, [flag, item])
+        values = value.split(",") if flag in _JOINED_OPTIONS else [value]
+        for item in values:
+            words += [flag, item] if item else [flag]
     if command != "fuzz":  # a fuzz run steers by what all its providers do
         for provider in dict.fromkeys(run.provider for run in runs):
             words += ["--provider", provider]
