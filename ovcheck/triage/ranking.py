@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from ovcheck.results.kinds import DEADLY, NO_RESULT, FindingKind, SessionKind
+from ovcheck.results.kinds import DEADLY, FindingKind, SessionKind
 from ovcheck.results.report import Finding, Run
 from ovcheck.triage.alike import Member, features
 
@@ -30,18 +30,11 @@ def only_isolated(members: Sequence[Member]) -> bool:
     return all(finding.only_in is SessionKind.ISOLATED for _, finding in members)
 
 
-def rank(fault_id: str, members: Sequence[Member], command: str) -> tuple[object, ...]:
+def rank(fault_id: str, members: Sequence[Member], command: str = "") -> tuple[object, ...]:
     """A sort key that puts the worst fault first. The id settles a tie, so the order of runs never does."""
     severity = min(finding.severity.rank for _, finding in members)
     worst = [(run, finding) for run, finding in members if finding.severity.rank == severity]
-    gives_no_result = all(finding.kind in NO_RESULT for _, finding in worst)
-    return (
-        command == "model" and gives_no_result,  # the model's user has seen that already
-        severity,
-        only_isolated(members),
-        min(_rarity(run, finding) for run, finding in worst),
-        fault_id,
-    )
+    return severity, only_isolated(members), min(_rarity(run, finding) for run, finding in worst), fault_id
 
 
 def _rarity(run: Run, finding: Finding) -> tuple[int, ...]:

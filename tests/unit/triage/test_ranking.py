@@ -17,8 +17,8 @@ def run_with(name, kind="value", *, op="Add", dtype="float32", shape=(2,), got=N
     return Run(name, op, 18, dtype, "cpu", "default", Status.DIVERGED, 1, [finding])
 
 
-def order(runs, command="scan"):
-    report = Report(1, "0", True, Host("", "", ""), {}, list(runs), command=command)
+def order(runs):
+    report = Report(1, "0", True, Host("", "", ""), {}, list(runs))
     return [fault.id for fault in with_faults(report).faults]
 
 
@@ -55,6 +55,8 @@ def test_a_fault_ranks_as_the_likeliest_of_its_worst_findings():
     assert order(runs) == ["both", "a float16", "refusal"]
 
 
-def test_in_a_model_wrong_outputs_lead_and_failures_come_last():
-    runs = [run_with("crash", "crash"), run_with("harmless", affects=[]), run_with("wrong", affects=["y"])]
-    assert order(runs, "model") == ["wrong", "harmless", "crash"]
+def test_in_a_model_a_fault_that_leaves_the_outputs_right_comes_later():
+    assert order([run_with("harmless", affects=[]), run_with("wrong", affects=["y"])]) == [
+        "wrong",
+        "harmless",
+    ]
