@@ -105,7 +105,7 @@ def test_a_fault_that_a_default_session_lacks_says_so(run_case, plant_in):
     plant_in("openvino", f"y += not {OPTIMIZED}")
     result = run_case(STATIC, "--provider", "openvino")
     assert only_finding(result)["only_in"] == "isolated"
-    assert "A default session does not have this fault." in result.prose
+    assert "Only the isolated run fails: a default session does not have this fault." in result.prose
 
 
 @pytest.mark.parametrize(("size", "code"), [(64, 0), (20_000, 1)])
