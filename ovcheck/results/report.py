@@ -1,6 +1,7 @@
 """The Report: all that any format shows. Its JSON form is format 1 (docs/reference/report.md).
 
-Fields are only ever added, with defaults, so that stored reports keep opening.
+Fields are only ever added, with defaults, so that stored reports keep opening. The records of its lesser
+parts have modules of their own, and this module gives them all.
 """
 
 import hashlib
@@ -11,12 +12,12 @@ from typing import Any
 
 import msgspec
 
+from ovcheck.results.accuracy import Accuracy, Band, ErrorBin
+from ovcheck.results.changes import Acceptance, Change, Changes, FaultChange, GoneFault, WorseFault
 from ovcheck.results.comparison import ModelComparison
+from ovcheck.results.coverage import CommandRuns, FuzzedTarget, Fuzzing, Shard
 from ovcheck.results.kinds import (
-    ALARMS,
-    ChangeKind,
     FindingKind,
-    GrowthVerdict,
     Presence,
     Region,
     SessionKind,
@@ -24,142 +25,55 @@ from ovcheck.results.kinds import (
     Status,
     target_label,
 )
-from ovcheck.results.record import Number as Number
-from ovcheck.results.record import Record
+from ovcheck.results.record import Number, Record
 from ovcheck.results.remarks import Remark
+from ovcheck.results.tables import Cell, Row, Table
 from ovcheck.results.timeline import Releases, Timeline
+from ovcheck.results.timing import Comparison, NodeChange, SizeTiming, TimedNode, Timing
 from ovcheck.results.trigger import Trigger
 from ovcheck.text import grouped
 
-
-class ErrorBin(Record, frozen=True):
-    """The points whose error is at most `ulp`, and above that of the bin before."""
-
-    ulp: Number
-    count: int
-
-
-class Band(Record, frozen=True):
-    """The swept values from `low` to `high`: one step of a plot of error against input."""
-
-    low: Number
-    high: Number
-    points: int
-    worst_ulp: Number  # the largest error; "inf" where Inf or NaN is wrong
-    budget_ulp: Number  # the allowance there, in the same ULP
-    failing: int = 0
-
-
-class Accuracy(Record, frozen=True):
-    worst_ulp: Number  # among finite results of finite truths
-    worst_input: Number
-    histogram: list[ErrorBin]
-    bands: list[Band]  # ascending, and a few hundred at most
-    points: int = 0  # in the sweep; the histogram leaves out flushed, excused and undefined results
-    probe: str = ""  # the built-in probe that holds the sweep
-    exhaustive: bool = False  # every value was asked for, with `sweep: all` or `scan --exhaustive`
-
-
-class Change(Record, frozen=True):
-    """A finding that is new, worse, moved or fixed, a run whose coverage is lost, or a new unjudged case."""
-
-    kind: ChangeKind
-    case: str
-    op: str
-    opset: int
-    dtype: str
-    provider: str
-    env: str
-    text: Remark
-    alternative: str = ""
-    finding: str = ""  # its id
-    tolerated: bool = False  # the finding is new or worse, but accepted or below --fail-on
-
-    @property
-    def alarming(self) -> bool:
-        return self.kind in ALARMS and not self.tolerated
-
-    @property
-    def target(self) -> str:
-        return target_label(self.provider, self.env)
-
-
-class FaultChange(Record, frozen=True):
-    """The changes to the findings of one fault."""
-
-    kind: ChangeKind
-    id: str
-    severity: Severity
-    provider: str
-    env: str
-    title: str
-    findings: list[str]  # the ids of those that changed, the most telling first
-    accepted: bool = False
-
-    @property
-    def target(self) -> str:
-        return target_label(self.provider, self.env)
-
-
-class Changes(Record, frozen=True):
-    items: list[Change]
-    faults: list[FaultChange] = []
-    removed: list[str] = []  # the targets that ran only in the earlier report
-    added: list[str] = []  # and only in the later one
-    versions: list[Remark] = []  # those that differ
-    context: list[Remark] = []  # differences that are no change by themselves, such as the host
-
-    @property
-    def alarming(self) -> bool:
-        return any(change.alarming for change in self.items)
-
-
-class SizeTiming(Record, frozen=True):
-    """A call's time at one size: the median of several processes, and the fastest and slowest of them."""
-
-    n: int  # 1 in a case that names no sizes
-    median: float
-    low: float
-    high: float
-    bytes: int = 0  # of the inputs and outputs
-    nodes: dict[str, float] = {}  # each node's own time under the profiler, by name
-
-
-class TimedNode(Record, frozen=True):
-    name: str  # inside a body, after the name of its owner: Loop_4/SequenceInsert_2
-    op: str
-    provider: str
-    exponent: float | None = None
-
-
-class NodeChange(Record, frozen=True):
-    node: str
-    seconds: float
-    elsewhere: float
-
-
-class Comparison(Record, frozen=True):
-    """This run against the same provider in another environment."""
-
-    against: str
-    n: int
-    ratio: float
-    nodes: list[NodeChange] = []  # the one that changed most comes first
-
-
-class Timing(Record, frozen=True):
-    alternative: str = ""  # empty for the case's own op or graph
-    promised: float | None = None  # the exponent that the case promises
-    promise: str = ""  # as the case words it
-    growth: GrowthVerdict = GrowthVerdict.NONE
-    interval: list[float] = []  # the exponent's 95% confidence interval
-    overhead: float = 0.0  # the fixed cost of a call, where it was taken off before the fit
-    processes: int = 0
-    calibration: float = 0.0  # a fixed workload, timed in the same processes
-    nodes: list[TimedNode] = []
-    comparisons: list[Comparison] = []
-    ended_before: int = 0  # the first size that did not finish, or 0 if all did
-
+__all__ = [
+    "FORMAT",
+    "GRAPH",
+    "TOO_LARGE",
+    "Acceptance",
+    "Accuracy",
+    "Band",
+    "CaseInfo",
+    "Cell",
+    "Change",
+    "Changes",
+    "CommandRuns",
+    "Comparison",
+    "DefaultSession",
+    "ErrorBin",
+    "Example",
+    "Fault",
+    "FaultChange",
+    "Finding",
+    "FuzzedTarget",
+    "Fuzzing",
+    "GoneFault",
+    "Host",
+    "HostRuns",
+    "NodeChange",
+    "Number",
+    "PublishedParts",
+    "Report",
+    "Row",
+    "Run",
+    "Shard",
+    "SizeTiming",
+    "Span",
+    "Table",
+    "TimedNode",
+    "Timing",
+    "WorseFault",
+    "any_judged",
+    "stable_id",
+    "timing_of",
+]
 
 FORMAT = 1  # a reader refuses a higher format, so it rises only if a field changes its meaning
 TOO_LARGE = "too-large"  # a finding's `call`, if there was no room for it
@@ -278,38 +192,6 @@ class Fault(Record, frozen=True):
         return target_label(self.provider, self.env)
 
 
-class GoneFault(Record, frozen=True):
-    """An entry of the accepted list whose fault was not found, or whose coverage is lost."""
-
-    id: str
-    severity: Severity
-    target: str
-    title: str
-    reason: str = ""
-    link: str = ""
-
-
-class WorseFault(Record, frozen=True):
-    """A fault that is on the accepted list, and has grown beyond its entry."""
-
-    id: str
-    was: Severity = Severity.UNKNOWN  # the severity that was accepted, if it is now worse
-    ops: list[str] = []  # the operators that it newly reaches
-    variants: list[str] = []  # newly reached variants of accepted operators, such as "Exp float16@13"
-    kinds: list[FindingKind] = []  # of findings that it did not have
-    points: int = 0  # that fail, in the variants where clearly more do
-    accepted_points: int = 0  # in those variants
-    still_accepted: list[str] = []  # the ids of its findings whose own entries still hold
-    unlisted: list[str] = []  # the ids of its findings that no entry names
-
-
-class Acceptance(Record, frozen=True):
-    gone: list[GoneFault] = []
-    worse: list[WorseFault] = []
-    lost: list[GoneFault] = []  # what showed them was tried, and is no longer judged
-    unchecked: int = 0  # entries whose fault was neither found nor looked for in full
-
-
 class Run(Record, frozen=True):
     case: str
     op: str
@@ -378,39 +260,6 @@ def any_judged(runs: Iterable[Run]) -> bool:
     return any(run.judged for run in runs)
 
 
-class Cell(Record, frozen=True):
-    """What one target gave at a row's point."""
-
-    value: Number | None  # null when the call gave no value to compare
-    verdict: str  # a finding's kind, or ok, imprecise, flushed, excused, undefined, unchecked
-    ulp: Number | None = None
-    wrong_dtype: bool = False  # for `shape`: the shape is right
-
-
-class Row(Record, frozen=True):
-    """One point, or `count` like points up to `last` with the values of the first."""
-
-    input: str
-    stable: Number | None
-    naive: dict[str, Number]
-    cells: dict[str, Cell]  # by target
-    finding: bool
-    element: str = ""
-    last: str = ""
-    count: int = 1
-
-
-class Table(Record, frozen=True):
-    case: str
-    op: str
-    opset: int
-    dtype: str
-    heading: str  # what the input column holds
-    rows: list[Row]
-    omitted: int = 0
-    sampled: bool = False  # the rows come from a sample of a batched sweep
-
-
 class CaseInfo(Record, frozen=True):
     description: Remark | None = None
     link: str = ""
@@ -437,61 +286,6 @@ class Host(Record, frozen=True):
 class DefaultSession(Record, frozen=True):
     optimizer: str
     threads: int
-
-
-class FuzzedTarget(Record, frozen=True):
-    """How many graphs came to each end on one target."""
-
-    provider: str
-    env: str
-    ran: int  # the provider took at least one node
-    judged: int
-    failed: int
-    avoided: int  # left out or left unjudged, as they hold a fault that was found already
-    unconfirmed: int  # they failed, but not again in a fresh process
-    left_to_cpu: int  # they failed, and so does the CPU provider, which had a part in the run
-    rewritten: float | None  # the share of graphs that ONNX Runtime's optimizer changed; None without it
-
-    @property
-    def target(self) -> str:
-        return target_label(self.provider, self.env)
-
-
-class Fuzzing(Record, frozen=True):
-    """What `ovcheck fuzz` covered."""
-
-    seed: int
-    graphs: int
-    judged: int  # on at least one target
-    operators: list[str]  # in those graphs
-    pairs: int  # of an operator and one that reads its result
-    targets: list[FuzzedTarget]
-
-
-class Shard(Record, frozen=True):
-    """Which share of a scan or a fuzz run a report holds, and what is needed to merge it with the others."""
-
-    number: int  # from 1
-    count: int
-    plan: str  # a digest of the whole run's work, which all its shards have
-    arguments: list[str] = []  # of the whole run
-    named_providers: list[str] = []  # each must run something in some shard
-    errors: list[str] = []  # those of the report's errors that no other shard can make up for
-    operators: dict[str, int] = {}  # for a scan: the shard of each operator, in the order of the whole scan
-    pairs: list[tuple[str, str]] = []  # for a fuzz run: those that `Fuzzing.pairs` counts
-    counts: dict[str, dict[str, int]] = {}  # for a fuzz run: what was counted of the graphs, by target
-    min_coverage: float = 0.0  # for a fuzz run
-
-
-class CommandRuns(Record, frozen=True):
-    """What one command gave to a report that was merged from several."""
-
-    command: str
-    arguments: list[str]
-    runs: list[int]  # positions in the report's runs
-    cases: list[str] = []
-    excluded: list[str] = []
-    fuzzing: Fuzzing | None = None
 
 
 class HostRuns(Record, frozen=True):
