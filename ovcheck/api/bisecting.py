@@ -9,6 +9,7 @@ from ovcheck import __version__
 from ovcheck.api.checker import Checker, read_suite, start_runners
 from ovcheck.api.requests import BisectRequest
 from ovcheck.baseline.timelines import next_release, timelines
+from ovcheck.casefile.case import Case
 from ovcheck.casefile.discover import Suite
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import InputError, MeasurementError
@@ -21,6 +22,7 @@ from ovcheck.results.remarks import Reason, Remark, quoted
 from ovcheck.results.report import FORMAT, Report, Run
 from ovcheck.results.timeline import Releases, TriedRelease
 from ovcheck.runtimes.index import Unreachable
+from ovcheck.runtimes.registry import runtime
 
 
 def read_bisected_suite(request: BisectRequest) -> Suite:
@@ -30,7 +32,22 @@ def read_bisected_suite(request: BisectRequest) -> Suite:
         raise InputError("\n".join(suite.errors))
     if suite.timed:
         raise InputError("a timing case cannot be bisected. Compare releases with ovcheck run and --env.")
-    return suite
+    cases = {name: _for_providers(case, request.check.providers) for name, case in suite.cases.items()}
+    return dataclasses.replace(suite, cases=cases)
+
+
+def _for_providers(case: Case, providers: Sequence[str]) -> Case:
+    """The case, whose saved fault passes to a provider with the same kernels if its own is not run.
+
+    That way, a fault of OpenVINO keeps its id through the releases of OpenVINO itself.
+    """
+    if case.fault is None or case.fault.provider in providers:
+        return case
+    kernels = runtime(case.fault.provider).kernels or case.fault.provider
+    for provider in providers:
+        if (runtime(provider).kernels or provider) == kernels:
+            return dataclasses.replace(case, fault=case.fault._replace(provider=provider))
+    return case
 
 
 class Bisection:

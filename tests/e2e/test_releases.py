@@ -228,7 +228,8 @@ def test_latest_follows_the_index_and_heads_the_bug_report(ovcheck, publish_onnx
     publish_onnxruntime("1.40.0", fixed=False)
     assert ovcheck(*both).out.splitlines()[0].endswith("(still in onnxruntime 1.40.0)")
     publish_onnxruntime("1.41.0", fixed=True)
-    assert ovcheck(*both).out.splitlines()[0].endswith("(not in onnxruntime 1.41.0)")
+    fixed = ovcheck(*both).out
+    assert fixed.splitlines()[0].endswith("(not in onnxruntime 1.41.0)") and "File this at" not in fixed
     failing_index()
     offline = ovcheck(*run, "--env", "latest")
     assert (offline.code, offline.run()["env"]) == (0, "latest")

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from ovcheck.api.arguments import Arguments
+from ovcheck.api.bisecting import read_bisected_suite
+from ovcheck.api.requests import bisect_request
+
 SCAN = ("scan", "Relu", "--dtype", "float32", "--opset", "14", "--provider", "cpu")
 WRONG = "y[x == 2] = 7"
 CHOSEN = "feedfacecafe"  # no experiment gives this id
@@ -80,3 +84,13 @@ def test_a_finding_whose_fault_gets_a_new_id_leaves_no_old_files(ovcheck, run_ca
     Path("run.json").write_text(Path("run.json").read_text().replace(old.name[:12], CHOSEN))
     ovcheck("report", "run.json", *outputs)
     assert [path.name[:12] for path in (*Path("cases").iterdir(), *Path("repro").iterdir())] == [CHOSEN] * 2
+
+
+@pytest.mark.parametrize(
+    ("package", "provider"), [("openvino", "openvino-native"), ("onnxruntime", "openvino")]
+)
+def test_only_the_same_kernels_stand_in_for_a_provider_in_bisect(saved, package, provider):
+    saved.write_text(saved.read_text().replace("provider: cpu", "provider: openvino"))
+    suite = read_bisected_suite(bisect_request(Arguments({"cases": saved, "package": package})))
+    (case,) = suite.cases.values()
+    assert (case.fault.id, case.fault.provider) == (CHOSEN, provider)

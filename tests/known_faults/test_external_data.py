@@ -38,6 +38,10 @@ def test_openvino_refuses_tensors_with_no_length_that_share_a_file(ovcheck, tmp_
     assert result.run(provider="cpu")["status"] == "ok"
     (finding,) = result.findings()
     assert "size of the external data file" in finding["message"]
+    # The same weights inside the model are read well, so a repro would show nothing.
+    result = ovcheck("model", path, "--provider", "openvino", "--real-data", "--repro", "repro")
+    assert "only the model's own files" in result.err and "--real-data" not in result.err
+    assert not list((tmp_path / "repro").iterdir())
 
 
 def test_onnx_runtime_refuses_an_external_shape_and_the_report_names_no_folder(ovcheck, tmp_path):

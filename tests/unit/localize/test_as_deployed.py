@@ -255,7 +255,8 @@ def test_a_costly_model_needs_the_reference_at_another_size_only_if_it_changes(
     monkeypatch.setattr(GraphTolerance, "__init__", spy)
     monkeypatch.setattr(other_size_check, "COSTLY_ELEMENTS", 0)
     plant_in("cpu", fault)
-    result = ovcheck("model", save(THREE.format(n="n")), "--shape", "n=4", "--provider", "cpu")
+    # With --real-data, no made-up values are tried for the JSON report, so the sizes are the check's own.
+    result = ovcheck("model", save(THREE.format(n="n")), "--shape", "n=4", "--provider", "cpu", "--real-data")
     assert [finding["cause"] for finding in result.findings()] == causes
     assert sizes == ({4, 5} if causes else {4})
 
