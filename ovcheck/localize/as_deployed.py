@@ -72,7 +72,7 @@ class DeployedCheck:
         part = search.judge_default_session(search.whole.execute(runner, calls))
         if part.failure:  # the whole model runs, so the part fails only for having been cut out
             part = SubgraphResult(
-                part.execution, unjudged=Remark(Reason.FAILS_ALONE, quoted(part.failure.message))
+                part.execution, unjudged=Remark(Reason.FAILS_ALONE, quoted(part.failure.point))
             )
         if wrong := self._wrong_outputs(execution):
             part = replace(part, wrong=part.wrong | wrong, unjudged=None)

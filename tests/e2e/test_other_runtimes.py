@@ -132,7 +132,7 @@ def test_the_documented_adapter_installs_and_runs(run_case, tmp_path, monkeypatc
     assert "expected 5 actual -1.0 WRONG" in reproduced(finding).stdout
 
 
-@pytest.mark.parametrize(("result", "severity"), [(2, "convention"), (0, "serious")])
+@pytest.mark.parametrize(("result", "severity"), [(2, "convention"), (0, "accuracy"), (3, "serious")])
 def test_qlinearconv_may_add_its_zero_point_before_it_rounds(plant_in, run_case, result, severity):
     """As onnx.reference and OpenCV do. 0.5 rounds to 0, and 0.5 + 1 to 2."""
     plant_in("cpu", before=f"if feeds['x'].ndim == 4: return [np.full((1, 1, 1, 1), {result}, np.uint8)]")

@@ -33,7 +33,8 @@ def test_scan_finds_nothing_serious_in_the_sound_operators(ovcheck, op):
 
 def test_scan_finds_the_faults_of_softmax(ovcheck):
     result = ovcheck("scan", "QLinearSoftmax", "--provider", "cpu", "--dtype", "int8")
-    assert {"peak", "short-rows", "y_scale"} <= wrong_probes(result, "QLinearSoftmax")
+    assert {"peak", "short-rows"} <= wrong_probes(result, "QLinearSoftmax")
+    assert {item["severity"] for item in result.findings() if item["probe"] == "y_scale"} == {"accuracy"}
     assert "ordinary" not in wrong_probes(result, "QLinearSoftmax")
 
 

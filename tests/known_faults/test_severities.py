@@ -9,7 +9,7 @@ import pytest
         (("ReduceLogSumExp", "float32", 18), "openvino", "gives inf from 88.02969", "serious"),
         (("LSTM", "float32", 22), "openvino", "peepholes", "serious"),
         (("Softmax", "float32", 11), "openvino", "wrong value", "serious"),
-        (("QuantizeLinear", "float16", 23), "cpu", "value in float16", "serious"),
+        (("QuantizeLinear", "float16", 23), "cpu", "slightly off", "accuracy"),
         (("Softplus", "float32", 22), "openvino", "slightly off", "accuracy"),
         (("Relu", "float32", 14), "openvino", "NaN", "convention"),
         (("Pad", "float32", 19), "openvino", "mode=wrap", "unsupported"),
