@@ -42,14 +42,15 @@ def _as_operand(path: str) -> str:
 
 
 def _narrowest_arguments(report: Report, fault: Fault, invocation: Invocation) -> list[str]:
-    """The invocation's arguments, less all that the fault's plainest finding does not need."""
-    run, finding = report.members(fault)[0]
+    """The invocation's arguments, less all that one finding with the fault's own id does not need."""
+    members = report.members(fault)
+    run, finding = next((member for member in members if member[1].fault == fault.id), members[0])
     operands = invocation.operands
     options = dict(invocation.options)
     if report.command == "scan":
         operands = [run.op]
         options = {flag: values for flag, values in options.items() if flag not in _SCAN_SELECTORS}
-        if finding.fault:  # an id that rests on looks may depend on the operator's other variants
+        if finding.fault == fault.id:  # an id that rests on looks may depend on other variants
             options |= {"--dtype": [run.dtype], "--opset": [str(run.opset)]}
     elif report.fuzzing and "--shard" not in options:
         options.pop("--time", None)

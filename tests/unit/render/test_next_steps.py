@@ -70,6 +70,15 @@ def test_a_providers_options_keep_all_providers_in_the_command():
     assert next_command(report, fault, invocation) == expected
 
 
+def test_the_command_of_a_joined_fault_runs_the_finding_that_has_its_id():
+    runs = [found("ordinary", op) for op in ("Max", "Min")]
+    runs = [replace(run, findings=[replace(run.findings[0], fault=run.op)]) for run in runs]
+    report = replace(report_of(*runs), command="scan")
+    joined = replace(report.faults[0], id="Min", findings=[run.findings[0].id for run in runs])
+    expected = "ovcheck scan Min --dtype float32 --opset 23 --provider cpu --fault Min"
+    assert next_command(report, joined, Invocation()) == expected
+
+
 @pytest.mark.parametrize(("has_it", "words"), [(True, "still in"), (False, "not in")])
 def test_a_fault_says_whether_the_newest_release_has_it(has_it, words):
     old = found("ordinary")
