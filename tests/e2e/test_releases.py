@@ -230,6 +230,9 @@ def test_latest_follows_the_index_and_heads_the_bug_report(ovcheck, publish_onnx
     publish_onnxruntime("1.41.0", fixed=True)
     fixed = ovcheck(*both).out
     assert fixed.splitlines()[0].endswith("(not in onnxruntime 1.41.0)") and "File this at" not in fixed
+    ovcheck(*run, "--repro", "repro")
+    saved = ovcheck("run", "repro", *both[2:])
+    assert saved.out.splitlines()[0].endswith("(not in onnxruntime 1.41.0)") and fault in saved.out
     failing_index()
     offline = ovcheck(*run, "--env", "latest")
     assert (offline.code, offline.run()["env"]) == (0, "latest")
