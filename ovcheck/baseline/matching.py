@@ -52,6 +52,10 @@ class Match:
         return self.run, self.finding
 
     @property
+    def subcommand(self) -> str:
+        return next(iter(self.points)).line.subcommand
+
+    @property
     def holders(self) -> list["Limits"]:
         """The entries that accept its severity, its variants and its kind."""
         return [item for item in self.entries if item.allows_severity(self) and item.reaches(self)]
@@ -67,6 +71,9 @@ class Limits:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self._subcommands = {line.subcommand for line in entry.seen}
+        # Only the lists that triage/migration.py serves have sightings with no counts.
+        counts = [item.failing for items in entry.seen.values() for item in items]
+        self.is_from_before_roots = bool(counts) and not any(counts)
         self.by_variant: dict[tuple[str, str, int], list[tuple[CommandLine, Sighting]]] = {}
         for line, items in entry.seen.items():
             for item in items:
@@ -87,7 +94,7 @@ class Limits:
             return True
         # Experiments tell one root in any command, but each command has variants of its own.
         has_its_root = not match.roots.isdisjoint((self.entry.id, *self.entry.other_ids))
-        return has_its_root and all(spot.line.subcommand not in self._subcommands for spot in match.points)
+        return has_its_root and match.subcommand not in self._subcommands
 
     def _reaches_spot(self, spot: Spot, match: Match) -> bool:
         if spot.variant not in self.by_variant or self.lacks_kind(spot):
@@ -114,10 +121,10 @@ class Limits:
         stored = self.by_variant.get(spot.variant, ())
         return next((item for line, item in stored if line.overlaps(spot.line)), None)
 
-    def points(self, spot: Spot) -> int | None:
-        """How many failing points the entry gives for that spot. None if it accepts any number."""
+    def counts(self, spot: Spot) -> dict[str, int]:
+        """The failing points that the entry gives in the spot's variant, by kind. Empty if it gives none."""
         same = self._same_sighting(spot)
-        return dict(same.failing).get(spot.kind) if same else None
+        return dict(same.failing) if same else {}
 
 
 def match_findings(report: Report, entries: Sequence[Entry], coverage: Coverage) -> list[Match]:
@@ -128,14 +135,12 @@ def match_findings(report: Report, entries: Sequence[Entry], coverage: Coverage)
     for limits in by_id.values():
         for id_ in limits.entry.other_ids:
             by_other_id[id_].append(limits)
-    looks = {(match.run.target, match.alike_id) for match in matches}
+    looks = {(match.subcommand, match.alike_id) for match in matches}
     for match in matches:
         roots = sorted(match.roots)
         named = [by_id[id_] for id_ in (match.fault_id, match.alike_id, *roots) if id_ in by_id]
         named += [limits for id_ in roots for limits in by_other_id[id_]]
-        match.entries = [
-            item for item in dict.fromkeys(named) if not _is_of_other_looks(item.entry, match, looks)
-        ]
+        match.entries = [item for item in dict.fromkeys(named) if not _is_of_other_looks(item, match, looks)]
     _count_points(matches)
     if _add_by_other_ids(matches, by_other_id):
         _count_points(matches)
@@ -158,14 +163,18 @@ def _bare_matches(report: Report, coverage: Coverage) -> Iterator[Match]:
             yield Match(run, finding, fault.id, alike_id, roots, coverage.is_by_chance(finding), points)
 
 
-def _is_of_other_looks(entry: Entry, match: Match, looks: set[tuple[str, str]]) -> bool:
+def _is_of_other_looks(limits: Limits, match: Match, looks: set[tuple[str, str]]) -> bool:
     """Whether the entry is for look-alikes of which the finding is none, though its fault has their id.
 
-    `looks` holds the id of each group of look-alikes in the report, with its target.
+    `looks` holds the id of each group of look-alikes in the report, with the command that found it.
     """
-    if entry.other_ids or entry.id == match.alike_id or entry.id in match.roots:
+    entry = limits.entry
+    if entry.other_ids or entry.id == match.alike_id:
         return False
-    return bool(entry.target) or (match.run.target, entry.id) in looks
+    if limits.is_from_before_roots or (match.subcommand, entry.id) in looks:
+        return True
+    # An update writes the provider, and other ids too unless the id is that of look-alikes.
+    return bool(entry.target) and entry.id not in match.roots
 
 
 def _add_by_other_ids(matches: Sequence[Match], by_other_id: Mapping[str, list[Limits]]) -> bool:
@@ -197,10 +206,15 @@ def _has_room(limits: Limits, match: Match, taken: Counter[tuple[str, Spot]]) ->
     If they are all still there, it is another bug that only looks like them.
     """
     for spot in match.points:
-        points = limits.points(spot)
-        if points is not None and taken[limits.entry.id, spot] >= points:
+        stored = limits.counts(spot)
+        if spot.kind in stored:
+            stored = {spot.kind: stored[spot.kind]}
+        # A finding of a new kind may stand in the place of any kind. It is then worse, and they are not gone.
+        if stored and all(
+            taken[limits.entry.id, spot._replace(kind=kind)] >= stored[kind] for kind in stored
+        ):
             return False
-    return limits.reaches(match)
+    return limits.reaches(match) or any(limits.counts(spot) for spot in match.points)
 
 
 @dataclass
@@ -218,7 +232,7 @@ def _count_points(matches: Sequence[Match]) -> None:
         match.excesses = []
         holders = match.holders
         for spot in match.points:
-            stored = {item.entry.id: item.points(spot) for item in holders}
+            stored = {item.entry.id: item.counts(spot).get(spot.kind) for item in holders}
             counted = {id_: points for id_, points in stored.items() if points is not None}
             if counted and len(counted) == len(stored):
                 pools[spot] = _with_pool(pools[spot], _Shared(counted, [match]))

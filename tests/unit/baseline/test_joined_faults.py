@@ -252,6 +252,25 @@ def test_a_fault_with_the_id_of_some_look_alikes_does_not_widen_their_entry(shor
     assert (entry.ops, news(crashes, [entry])) == (["Max", "Min"], [])
 
 
+@pytest.mark.parametrize("fault", ["", "that of the look-alikes"])
+@pytest.mark.parametrize("shorten", [lambda entry: entry, lambda entry: Entry(entry.id)])
+def test_an_entry_of_the_blamed_provider_does_not_accept_anothers_look_alikes(shorten, fault):
+    (entry,) = listed(Bug("Max"))
+    bugs = [bug._replace(fault=entry.id if fault else "") for bug in (MAX, THROUGH_OPENVINO)]
+    assert news(night(*bugs, providers=BOTH), [shorten(entry)]) == [
+        "worse: it has 1 finding that no entry lists, first in Max (ordinary) on openvino."
+    ]
+
+
+def test_an_entry_with_no_counts_is_for_look_alikes_in_every_command(path):
+    update(path, night(Bug("Max")))
+    (entry,) = read_accepted(path)
+    fuzzed = night(Bug("Min", entry.id), command="fuzz")
+    assert news(fuzzed, [entry]) == []
+    path.write_text(path.read_text().replace(":value=10", ""))
+    assert news(fuzzed, read_accepted(path)) == [entry.id]
+
+
 def test_roots_that_only_a_wider_run_joins_have_one_entry():
     bugs = MAX._replace(crash_place="here"), Bug("Min", B, crash_place="here")
     entries = listed(*bugs)
