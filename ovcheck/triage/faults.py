@@ -35,7 +35,7 @@ def group_findings(report: Report) -> list[OneRoot]:
         id_ = _last(joined, ids[same_root[0][1].id])
         other_ids = {table[finding.id] for table in (ids, by_looks) for _, finding in same_root} - {id_}
         faults.append(OneRoot(id_, same_root, sorted(other_ids)))
-    return sorted(faults, key=lambda fault: rank(fault.id, fault.members, report.command))
+    return sorted(faults, key=lambda fault: rank(fault.id, fault.members))
 
 
 def _as_example(member: Member) -> tuple[object, ...]:
