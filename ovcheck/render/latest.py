@@ -42,7 +42,8 @@ def in_latest(report: Report, fault: Fault) -> tuple[str, str]:
         return latest_text(*found), ""
     if runtime(fault.provider).vendor is None:
         return "", ""
-    return "", "Before you file this, add --env default --env latest to see whether it is fixed."
+    options = "add --env default --env latest to the check, or to ovcheck run of its saved case"
+    return "", f"Before you file this, see whether it is fixed: {options}."
 
 
 def _newest_runs(report: Report, fault: Fault) -> list[Run]:
