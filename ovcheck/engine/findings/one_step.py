@@ -1,5 +1,8 @@
 """Tells the quantized results that are only one step off."""
 
+import contextlib
+from collections.abc import Mapping
+
 import numpy as np
 
 from ovcheck import reference
@@ -10,7 +13,10 @@ from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import ulp
+from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
+from ovcheck.plan.points import Block
+from ovcheck.reference.interpreter import Interpreter, Value
 
 _WIDEST_QUANTIZED = 2  # bytes; a wider integer is an exact sum of products, which nothing rounds
 
@@ -19,6 +25,37 @@ def is_one_step_off(subject: Subject, output: str, got: Array, truth: Truth) -> 
     """A mask of the elements that are quantized, and no more than a step beyond what is allowed."""
     step = _step(subject, output, truth)
     return np.asarray((step > 0) & (absolute_error(got, truth) <= step + truth.allowance()))
+
+
+def is_one_step_passed_on(block: Block, output: str, got: Array, truth: Truth) -> bool:
+    """For one point: whether each element is within what one step at the graph's quantizing nodes gives."""
+    graph = block.subject
+    if not isinstance(graph, Graph) or truth.outline or dtypes.is_string(truth.dtype) or not truth.fits(got):
+        return False
+    if not any(record.numerics.quantizes for record in reference.records(graph)):
+        return False
+    with contextlib.suppress(NoReference), np.errstate(all="ignore"):
+        moved = [_MovedByAStep(sign).outputs(graph, block.stacks)[output] for sign in (-1, 1)]
+        if not all(item.fits(got) for item in moved):
+            return False
+        results = np.array([item.value for item in (truth, *moved)], np.longdouble)
+        values = got.astype(np.longdouble)
+        beyond = np.maximum(results.min(axis=0) - values, values - results.max(axis=0))
+        return bool((beyond <= truth.allowance()).all())
+    return False
+
+
+class _MovedByAStep(Interpreter):
+    """Moves each integer that a node quantizes to one step up, or one step down."""
+
+    def __init__(self, sign: int) -> None:
+        self._sign = sign
+
+    def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
+        if not (operator(node.op).numerics.quantizes and dtypes.is_integer(truth.dtype)):
+            return super().hand_over(node, name, truth, operands)
+        moved = np.clip(truth.value.astype(np.int64) + self._sign, *dtypes.integer_range(truth.dtype))
+        return Value(moved.astype(truth.dtype))
 
 
 def _step(subject: Subject, output: str, truth: Truth) -> Array | float:

@@ -8,7 +8,7 @@ import numpy as np
 from ovcheck import reference
 from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.findings.counterexample import worst_element, wrong_elements
-from ovcheck.engine.findings.one_step import is_one_step_off
+from ovcheck.engine.findings.one_step import is_one_step_off, is_one_step_passed_on
 from ovcheck.engine.findings.ordinary import is_ordinary, ordinary_values, with_extreme_weight
 from ovcheck.engine.findings.other_readings import excusing_convention, like_the_body
 from ovcheck.engine.judge_block import JudgedBlock
@@ -107,7 +107,13 @@ def _grade_by_spec(outcome: JudgedBlock, key: FindingKey) -> Grade:
         block.subject, block.stacks, key.output, outcome.got[key.output]
     ):
         return found.excused(_REQUANTIZED)
-    return found.excused(convention) if convention else found
+    if convention:
+        return found.excused(convention)
+    if key.kind is FindingKind.VALUE and found.severity.rank < Severity.ACCURACY.rank:
+        truth = outcome.expected.truths[key.output]
+        if is_one_step_passed_on(block, key.output, outcome.got[key.output], truth):
+            return found.lowered(Severity.ACCURACY)
+    return found
 
 
 def _grade_by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:

@@ -75,11 +75,17 @@ _FLOORED_QUOTIENT = Convention(
     "the spec was changed with no new opset: as released, it did not say how an integer quotient is rounded",
     keeps_ids=True,
 )
+_NEAREST_QUOTIENT = _FLOORED_QUOTIENT._replace(code="nearest-quotient")
+
+
+def _nearest_quotient(left: Array, right: Array) -> Array:
+    return np.asarray(np.rint(left.astype(np.longdouble) / right).astype(left.dtype))
 
 
 def _div_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
     if not dtypes.is_float(call.dtype):
         yield _FLOORED_QUOTIENT, [_integer_division(call, np.floor_divide)]
+        yield _NEAREST_QUOTIENT, [_integer_division(call, _nearest_quotient)]
 
 
 def _naive_div(call: Call, p: Precision) -> Array:

@@ -23,6 +23,7 @@ TO_FLOAT8 = graph(
     "y = QuantizeLinear (a, s, z)", "<float s = {1}, float8e4m3fn z = {0}>", gives="float8e4m3fn"
 )
 DEQUANTIZE = graph("y = DequantizeLinear (a, s)", "<float s = {1}>", "int8", "[3, 8]", gives="float")
+TRIPLED = graph("q = QuantizeLinear (a, s)  y = Mul (q, c)", "<float s = {1}, uint8 c = {3}>", gives="uint8")
 PAIR = graph("q = QuantizeLinear (a, s)  y = DequantizeLinear (q, s)", "<float s = {0.5}>", values="[3, 8]")
 NOOP_IN_GRAPH = graph("t = ReduceL2 <noop_with_empty_axes = 1> (a)  y = Neg (t)")
 DIVIDE_BY_WEIGHT = graph("y = Div (a, c)", "<int32 c = {2}>", "int32", "[-7, 7]")
@@ -44,6 +45,8 @@ def grades(result):
     [
         (QUANTIZE, "y += 1", "accuracy"),
         (QUANTIZE, "y += np.uint8([1, 2])", "serious"),
+        (TRIPLED, "y += 3", "accuracy"),
+        (TRIPLED, "y += 6", "serious"),
         (PAIR, "y += 0.5", "accuracy"),
         (PAIR, "y += 1", "serious"),
         (DEQUANTIZE, "y += 1", "serious"),
@@ -55,6 +58,7 @@ def grades(result):
         (ZERO_NORM, "y[y == 0] = np.nan", "convention"),
         (ZERO_NORM, "y[:] = np.nan", "serious"),
         (DIVIDE, "y[:] = x // 2", "convention"),
+        (DIVIDE, "y[:] = np.rint(x / 2)", "convention"),
         (DIVIDE, "y += 1", "serious"),
         (DIVIDE_BY_WEIGHT, "y[:] = x // 2", "convention"),
         (CROSSED, "y[:] = 3", "convention"),
