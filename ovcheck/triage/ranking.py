@@ -30,7 +30,7 @@ def only_isolated(members: Sequence[Member]) -> bool:
     return all(finding.only_in is SessionKind.ISOLATED for _, finding in members)
 
 
-def rank(fault_id: str, members: Sequence[Member], command: str = "") -> tuple[object, ...]:
+def rank(fault_id: str, members: Sequence[Member]) -> tuple[object, ...]:
     """A sort key that puts the worst fault first. The id settles a tie, so the order of runs never does."""
     severity = min(finding.severity.rank for _, finding in members)
     worst = [(run, finding) for run, finding in members if finding.severity.rank == severity]
