@@ -25,7 +25,7 @@ _MESSAGE_CHARACTERS = 80  # of a runtime's error, so that a title stays about a 
 MEANINGS = {
     Severity.SERIOUS: "wrong on ordinary input, or it crashes, stalls or breaks a valid model",
     Severity.EXTREME: "wrong only at huge or tiny magnitudes, integers beyond 2^24, NaN or infinity",
-    Severity.ACCURACY: "slightly over a budget or outside a range",
+    Severity.ACCURACY: "slightly over a budget or outside a range, or one quantization step off",
     Severity.CONVENTION: "the spec is silent, contradicts itself, or changed with no new opset",
     Severity.UNSUPPORTED: "the provider says that it does not support this",
 }

@@ -169,3 +169,12 @@ def test_a_failure_of_the_experiments_keeps_the_findings(run_case, plant, monkey
     result = run_case(case("Cos"), *CPU)
     assert len(serious(result)) == 1
     assert "ZeroDivisionError" in result.report["errors"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "id_"), [("reverse", "0a54a9476b63"), ("edge", "32c46097b60e"), ("Cos", "d144931a1033")]
+)
+def test_ids_stay_as_accepted_lists_hold_them(run_case, plant, name, id_):
+    bug, text = BUGS[name]
+    plant(bug)
+    assert [fault["id"] for fault in serious(run_case(text, *CPU))] == [id_]
