@@ -1,6 +1,7 @@
 """One confirmed call that shows a finding, in full: what a case file or a repro is made from.
 
-A Report holds only what is small enough to print, so counterexamples travel beside it and are not stored.
+A Report holds only what is small enough to print, so counterexamples travel beside it. Only its JSON holds
+them, as repro/stored_call.py writes them.
 """
 
 from collections.abc import Mapping
