@@ -9,7 +9,7 @@ from ovcheck.baseline.accepted_file import Entry
 from ovcheck.baseline.matching import Match, by_entry, by_fault, match_findings
 from ovcheck.baseline.sightings import Coverage, Seen, joined_seen, stored_target
 from ovcheck.baseline.worse import how_worse
-from ovcheck.results.kinds import Severity
+from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.report import Acceptance, Fault, GoneFault, Report
 from ovcheck.results.stored import as_stored
 
@@ -126,6 +126,7 @@ class _Update:
     def _refreshed(self, entry: Entry, fault: Fault, matches: Sequence[Match]) -> Entry:
         """The entry with what this report shows of its fault."""
         seen = self._coverage.seen(entry.seen, [match.member for match in matches])
+        seen = joined_seen([seen, _unrepeated_crashes(entry, matches)], max)
         is_held = entry.id in self._held
         if is_held:
             seen = joined_seen([seen, self._held[entry.id]], max)
@@ -150,6 +151,23 @@ class _Update:
         if not entry.title or severity != entry.severity or has_new_ops:
             return replace(updated, title=as_stored(fault.title))
         return updated
+
+
+def _unrepeated_crashes(entry: Entry, matches: Sequence[Match]) -> Seen:
+    """The entry's crashes that those findings lack, in operators that still crash.
+
+    A crash that rests on what the memory holds shows in one variant tonight, and in another tomorrow.
+    """
+    spots = [spot for match in matches for spot in match.points]
+    shown = {(spot.line.target, spot.variant) for spot in spots}
+    crashing = {spot.variant[0] for spot in spots if spot.kind == FindingKind.CRASH}
+    seen = {}
+    for line, items in entry.seen.items():
+        crashes = [item for item in items if not item.failing or FindingKind.CRASH in dict(item.failing)]
+        kept = [item for item in crashes if item.op in crashing and (line.target, item.variant) not in shown]
+        if kept:
+            seen[line] = frozenset(kept)
+    return seen
 
 
 def _is_held_by(id_: str, match: Match) -> bool:

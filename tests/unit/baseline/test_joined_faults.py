@@ -281,6 +281,20 @@ def test_roots_that_only_a_wider_run_joins_have_one_entry():
         assert updated_entries(night(*bugs), updated_entries(alone, [])) == entries
 
 
+@pytest.mark.parametrize(("kind", "told"), [(FindingKind.CRASH, 0), (FindingKind.VALUE, 1)])
+def test_an_update_forgets_no_variant_of_a_crash_that_comes_and_goes(kind, told):
+    def failing_in(dtype):
+        (run,) = night(MAX, ops=["Max"]).runs
+        findings = [replace(item, kind=kind) for item in run.findings]
+        runs = [
+            replace(run, dtype=name, findings=findings if name == dtype else []) for name in ("int8", "uint8")
+        ]
+        return with_faults(replace(night(), runs=runs, faults=None))
+
+    entries = updated_entries(failing_in("uint8"), updated_entries(failing_in("int8"), []))
+    assert len(news(failing_in("int8"), entries)) == told
+
+
 WORDS = """\
 # Ours
 
