@@ -15,6 +15,7 @@ from ovcheck.casefile.discover import find_files
 from ovcheck.render.bug_report import render_bug_report
 from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO
 from ovcheck.triage.known_cases import SIGNS, upstream_link
+from ovcheck.triage.links import with_links
 from tests.bug_reports import bug_reports, printed_by, script_in
 from tests.known_faults.test_sessions import OVERRIDDEN_DEFAULT, PAD_AND_POOL, RACE, TWO_CORES
 from tests.support import KNOWN, SATURATES
@@ -96,7 +97,7 @@ def test_another_provider_or_device_gets_no_link(known):
     run, finding = next(pair for pair in report.findings() if pair[0].case == "relu-nan")
     on_gpu = replace(report, provider_options={"openvino": {"device_type": "GPU"}})
     assert "Already reported" in render_bug_report(report, calls, finding.id)
-    assert "Already reported" not in render_bug_report(on_gpu, calls, finding.id)
+    assert "Already reported" not in render_bug_report(with_links(on_gpu, calls), calls, finding.id)
 
 
 def test_a_convention_says_so_and_does_not_cite_the_spec(known):
