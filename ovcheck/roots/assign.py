@@ -83,9 +83,9 @@ def _kinds_of_findings(result: CheckResult) -> Iterator[list[Member]]:
 
 
 def _can_be_traced(result: CheckResult, run: Run, finding: Finding) -> bool:
-    """False for a user's model too, as a trigger would quote it, and for outputs that a case states."""
+    """False for a user's model too, as a trigger would quote it."""
     call = result.counterexamples.get(finding.id)
-    if call is None or call.stated or run.case in result.models or run.timing:
+    if call is None or run.case in result.models or run.timing:
         return False
     if not call.subject.nodes:
         return False
