@@ -7,6 +7,7 @@ from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.text import renamed
 from ovcheck.ir.schemas import TYPE_VALUED
 from ovcheck.numerics import DType, dtypes
+from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.results.trigger import Need, Trigger
 from ovcheck.roots.drafts import is_lone
@@ -74,7 +75,7 @@ def _needs_whole_call(draft: Draft, shown: Shown, keys: Sequence[NodeSetting]) -
     if any(item.kind == "input" and item.node.inputs[item.position] in data_of(draft) for item in keys):
         return True
     if shown.any_sizes is None:
-        return not shown.needs
+        return not (shown.needs or operator(draft.ops[0]).numerics.elementwise)
     is_any_call = all(tensor.shape in ((), (1,)) for tensor in draft.tensors.values())
     return not (shown.explains or is_any_call)
 

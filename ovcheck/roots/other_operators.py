@@ -10,7 +10,7 @@ from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
 from ovcheck.fuzzing.draft import Draft, Unfit
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import default_opset, schema_at, schema_history
+from ovcheck.ir.schemas import attribute_type, default_opset, schema_at, schema_history
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.families import FAMILIES, FAMILY_OF
 from ovcheck.operators.registry import operator
@@ -46,8 +46,12 @@ def _as_operator(draft: Draft, op: str) -> Draft:
     schema = schema_at(op, default_opset(op) if "." in op else opset)
     if schema is None:
         raise Unfit
-    known = {*schema.attributes, *(formal.name for formal in schema.inputs)}
-    settings = {name: value for name, value in node.attributes.items() if name in known}
+    types = {name: attribute_type(attribute) for name, attribute in schema.attributes.items()}
+    inputs = {formal.name for formal in schema.inputs}
+    shared = [
+        item.name for item in node.proto.attribute if types.get(item.name) == item.type or item.name in inputs
+    ]
+    settings = {name: node.attributes[name] for name in shared}
     other, sizes = node_with_settings(op, opset, node.inputs, node.outputs, settings)
     related = draft_of(other, {**draft.tensors, **sizes}, draft.constants.union(sizes))
     if related is None:

@@ -48,7 +48,7 @@ def test_a_fault_of_one_node_is_shown_as_such(ovcheck, plant_in):
     plant_in("cpu", opening="""model = model.replace(b"Sinh", b"Tanh")""")
     result = ovcheck("fuzz", "Sinh", "--graphs", 64, *CPU)
     (fault,) = [item for item in faults_of(result, "Sinh") if item["severity"] == "serious"]
-    assert fault["title"].startswith("Sinh alone gives a wrong value")
+    assert fault["title"].startswith("Sinh gives a wrong value")
     assert result.run(op="Sinh")["findings"][0]["ops"] == ["Sinh"]
     assert result.report["fuzzing"]["targets"][0]["avoided"] > 10
 

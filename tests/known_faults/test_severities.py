@@ -7,7 +7,7 @@ import pytest
     ("variant", "provider", "words", "severity"),
     [
         (("ReduceLogSumExp", "float32", 18), "openvino", "gives inf from 88.02969", "serious"),
-        (("LSTM", "float32", 22), "openvino", "peepholes", "serious"),
+        (("LSTM", "float32", 22), "openvino", "ignores P", "serious"),
         (("Softmax", "float32", 11), "openvino", "wrong value", "serious"),
         (("QuantizeLinear", "float16", 23), "cpu", "slightly off", "accuracy"),
         (("Softplus", "float32", 22), "openvino", "slightly off", "accuracy"),
