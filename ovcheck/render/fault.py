@@ -12,7 +12,7 @@ from ovcheck.render.finding import FindingText
 from ovcheck.render.run import at_opsets
 from ovcheck.render.trigger import conditions
 from ovcheck.results.errors import without_assertion
-from ovcheck.results.kinds import NO_RESULT, FindingKind, Severity
+from ovcheck.results.kinds import NO_RESULT, VAGUE_CAUSES, FindingKind, Severity
 from ovcheck.results.report import GRAPH, Fault, Finding, Report, Run
 from ovcheck.results.trigger import Trigger
 from ovcheck.text import clipped, counted, listed, printable, show, some_of
@@ -103,7 +103,8 @@ def _head_by_trigger(run: Run, finding: Finding, trigger: Trigger, ops: Sequence
     if not trigger.formula and subject not in ops:
         subject = f"{subject} inside {run.subject}" if run.op != GRAPH else subject
     what = f"ignores {trigger.ignored}" if trigger.ignored else _what(finding)
-    return f"{subject} {what}{conditions(trigger, swept=len(finding.ranges) == 1)}"
+    values_are_told = len(finding.ranges) == 1 or finding.cause not in VAGUE_CAUSES
+    return f"{subject} {what}{conditions(trigger, with_values=not values_are_told)}"
 
 
 def operators_text(ops: Sequence[str]) -> str:

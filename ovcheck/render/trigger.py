@@ -13,8 +13,8 @@ _NEEDS = {
     Need.UNEVEN_CONSTANT: "a constant that is no scalar",
     Need.CONSTANT_OUTPUT: "an output that folds to a constant",
     Need.NO_CHANGE: "a result that is just its one input",
-    Need.NAN: "NaN",
-    Need.INFINITY: "infinity",
+    Need.NAN: "a NaN input",
+    Need.INFINITY: "an infinite input",
     Need.HUGE: "huge values",
     Need.TINY: "tiny values",
     Need.ZERO: "zeros",
@@ -22,13 +22,12 @@ _NEEDS = {
     Need.NEGATIVE: "negative values",
     Need.LARGE: "large values",
 }
-# A swept range tells these better.
 _OF_VALUES = (Need.NAN, Need.INFINITY, Need.HUGE, Need.TINY, *ORDINARY_VALUES)
 
 
-def conditions(trigger: Trigger, *, swept: bool) -> str:
+def conditions(trigger: Trigger, *, with_values: bool) -> str:
     """Such as " with bias=0.5 in float16, on X [1, 2]", or "" if every call has the fault."""
-    needs = [need for need in trigger.needs if need in _NEEDS and not (swept and need in _OF_VALUES)]
+    needs = [need for need in trigger.needs if need in _NEEDS and (with_values or need not in _OF_VALUES)]
     with_ = list(trigger.settings)
     with_ += [f"{name} not constant" for name in trigger.fed]
     with_ += [_NEEDS[need] for need in needs]

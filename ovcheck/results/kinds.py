@@ -117,6 +117,8 @@ OVERWRITTEN = "overwritten-output"
 UNWRITTEN = "unwritten-output"
 STRAY_MEMORY = "stray-memory"
 SESSION_CAUSES = (OPTIMIZER, THREADS, LATER_CALL, SESSION_OPTION)
+# These say what goes wrong and not why, so several faults of one operator may have them.
+VAGUE_CAUSES = (None, OPTIMIZER, UNWRITTEN, STRAY_MEMORY)
 # ONNX Runtime itself has these, whichever provider ran the nodes.
 ONNXRUNTIME_CAUSES = (OPTIMIZER, SESSION_OPTION, SHARED_INPUT)
 

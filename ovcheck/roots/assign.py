@@ -14,12 +14,10 @@ from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import (
-    OPTIMIZER,
     OVERWRITTEN,
     SESSION_CAUSES,
     SHARED_INPUT,
-    STRAY_MEMORY,
-    UNWRITTEN,
+    VAGUE_CAUSES,
     FindingKind,
     Severity,
 )
@@ -29,8 +27,6 @@ from ovcheck.runtimes.pool import Pool
 from ovcheck.text import grouped
 from ovcheck.triage.alike import PROVIDER_WIDE, Member, alike_groups
 
-# These say what goes wrong and not why, so several faults of one operator may have them.
-_VAGUE_CAUSES = (None, OPTIMIZER, UNWRITTEN, STRAY_MEMORY)
 # These need threads or several calls, which the experiments do not have.
 _CAUSES_OF_USE = (*SESSION_CAUSES, SHARED_INPUT, OVERWRITTEN)
 # Each try at a hang costs a timeout, and the other kinds have no reference that says what is right.
@@ -71,7 +67,7 @@ def _kinds_of_findings(result: CheckResult) -> Iterator[list[Member]]:
     """Yields the findings that one set of experiments stands for, with the one to try first."""
     for group in alike_groups(result.report):
         members = [member for member in group.members if _can_be_traced(result, *member)]
-        with_cause = [member for member in members if member[1].cause not in _VAGUE_CAUSES]
+        with_cause = [member for member in members if member[1].cause not in VAGUE_CAUSES]
         if with_cause:
             yield [with_cause[0], *(member for member in members if member is not with_cause[0])]
         elif members and members[0][1].kind is FindingKind.ERROR:
@@ -104,7 +100,7 @@ def _is_of_floats(member: Member) -> bool:
 
 def _answer(pool: Pool, run: Run, finding: Finding, call: Counterexample) -> _Answer:
     ops = tuple(node.op for node in call.subject.nodes)
-    has_cause = finding.cause not in _VAGUE_CAUSES
+    has_cause = finding.cause not in VAGUE_CAUSES
     # A cause and the values that it strikes say all that a title needs.
     is_told = finding.first is not None and not _may_be_synonym(ops[0])
     only_nodes = has_cause and (is_told or finding.severity is not Severity.SERIOUS)

@@ -19,11 +19,12 @@ from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
 from ovcheck.results.trigger import Need
-from ovcheck.roots.drafts import node_with_settings
+from ovcheck.roots.drafts import node_with_settings, same_results
 
 Change = Callable[[Draft], Draft]
 
 _NUDGE = 1 / 32  # of a value; it breaks a tie in float16 too, and keeps the value's size
+_OTHER_VALUE = 7.25  # no activation passes both its multiples and their negatives on
 _SMALL = 4  # no sum or product of a few such integers leaves int8, and no float's exponential overflows
 
 
@@ -166,7 +167,7 @@ def _nudged(values: Array, dtype: DType) -> Array:
     """Each value moved a little, and each by another share."""
     shares = np.random.default_rng(0).uniform(0.25, 1, values.shape)
     if dtypes.is_float(dtype):
-        return np.asarray(values + _NUDGE * shares * np.where(values == 0, 1, values))
+        return np.asarray(values * (1 + _NUDGE * shares))
     is_repeated = np.ones(values.size, bool)
     is_repeated[np.unique(values, return_index=True)[1]] = False
     steps = np.where(is_repeated, np.cumsum(is_repeated), 0).reshape(values.shape)
@@ -190,15 +191,27 @@ def _small(values: Array, dtype: DType) -> Array:
     return np.fmod(values, _SMALL) if dtypes.is_integer(dtype) else values / peak
 
 
+def _on_other_values(draft: Draft) -> list[Draft]:
+    """The draft with positive and with negative numbers in its first node's first input, where valid."""
+    source = draft.nodes[0].inputs[0]
+    tensor = draft.tensors[source]
+    values = _counting(list(tensor.shape), dtypes.FLOAT64) * _OTHER_VALUE
+    others = [values.astype(tensor.dtype), (-values).astype(tensor.dtype)]
+    return list(shrink.valid(partial(draft.changed, tensors={source: other}) for other in others))
+
+
 def passes_its_input_on(draft: Draft) -> bool:
     """Whether a lone node's result is its first input, also for other values."""
     source = draft.nodes[0].inputs[0]
-    tensor = draft.tensors[source]
-    values = _counting(list(tensor.shape), dtypes.FLOAT64) * _SMALL**2
-    others = [tensor, values.astype(tensor.dtype), (-values).astype(tensor.dtype)]
-    changed = shrink.valid(partial(draft.changed, tensors={source: other}) for other in others)
-    results = [item.values[item.outputs[0]].tobytes() for item in changed]
-    return bool(tensor.size) and results == [other.tobytes() for other in others]
+    drafts = [draft, *_on_other_values(draft)]
+    is_input = [item.values[item.outputs[0]].tobytes() == item.tensors[source].tobytes() for item in drafts]
+    return len(drafts) > 1 and bool(draft.tensors[source].size) and all(is_input)
+
+
+def compute_the_same(one: Draft, other: Draft) -> bool:
+    """Whether two lone nodes have the same right results, also for other values."""
+    pairs = zip([one, *_on_other_values(one)], [other, *_on_other_values(other)], strict=False)
+    return all(same_results(*pair) for pair in pairs)
 
 
 def has_constant_output(draft: Draft) -> bool:
@@ -230,8 +243,8 @@ OF_EXTREME_VALUES: Mapping[Need, Change] = {
     Need.TINY: partial(_with_values, _not_tiny),
 }
 OF_ORDINARY_VALUES: Mapping[Need, Change] = {
-    Need.ZERO: partial(_with_values, _no_zeros),
     Need.EXACT_VALUES: partial(_with_values, _nudged),
+    Need.ZERO: partial(_with_values, _no_zeros),
     Need.LARGE: partial(_with_values, _small),
     Need.NEGATIVE: partial(_with_values, _not_negative),
 }

@@ -58,7 +58,7 @@ def _of_lone_node(search: TriggerSearch) -> Trigger:
         ignored=shown.ignored.text(draft) if shown.ignored else "",
         missing=[signature.input_name(position) for position in shown.missing],
         fed=[names[name] for name in shown.fed],
-        dtypes=_dtypes(draft, names),
+        dtypes=[] if shown.ignored and not shown.dtypes else _dtypes(draft, names),
         needs=shown.needs,
         operands=_operands(draft, names, with_values=not shown.explains) if in_full else [],
         keys=sorted(item.key for item in keys),
@@ -81,7 +81,7 @@ def _needs_whole_call(draft: Draft, shown: Shown, keys: Sequence[NodeSetting]) -
 
 
 def _dtypes(draft: Draft, names: Mapping[str, str]) -> list[str]:
-    """The dtype of all the data, unless it is float32. Else each dtype, after its first input's name."""
+    """The data's dtypes, less float32 if no other float is there. Several come after their inputs' names."""
     schema = draft.nodes[0].schema
     assert schema is not None
     is_fixed = {formal.name for formal in schema.inputs if len(formal.types) == 1}
@@ -90,9 +90,11 @@ def _dtypes(draft: Draft, names: Mapping[str, str]) -> list[str]:
         dtype = draft.tensors[name].dtype
         if formal not in is_fixed and (name in data_of(draft) or dtypes.is_float(dtype)):
             first_with.setdefault(dtype, formal)
-    if len(first_with) > 1:
-        return [f"{formal} {dtypes.name_of(dtype)}" for dtype, formal in first_with.items()]
-    return [dtypes.name_of(dtype) for dtype in first_with if dtype != dtypes.FLOAT32]
+    if not any(dtypes.is_float(dtype) and dtype != dtypes.FLOAT32 for dtype in first_with):
+        first_with.pop(dtypes.FLOAT32, None)
+    if list(first_with.values()) == list(names.values())[:1]:
+        return [dtypes.name_of(dtype) for dtype in first_with]
+    return [f"{formal} {dtypes.name_of(dtype)}" for dtype, formal in first_with.items()]
 
 
 def _operands(draft: Draft, names: Mapping[str, str], *, with_values: bool) -> list[str]:

@@ -48,7 +48,8 @@ def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes:
     search.find_the_trigger()
     if finding.severity is Severity.SERIOUS:
         search.try_other_sizes()
-    return Traced(root_of(search, passes, finding.severity), trigger_of(search), tuple(search.draft.ops))
+    ops = (search.shown.like,) if search.shown.like else tuple(search.draft.ops)
+    return Traced(root_of(search, passes, finding.severity), trigger_of(search), ops)
 
 
 def _start(runner: Runner, finding: Finding, call: Counterexample) -> TriggerSearch | None:

@@ -45,7 +45,8 @@ def key_settings(search: TriggerSearch) -> list[NodeSetting]:
 
 
 def _traits(shown: Shown) -> list[str]:
-    traits = [*shown.needs, *sorted(set(map(_kind_of, shown.dtypes)))]
+    needs = [Need.EXACT_VALUES if need is Need.ZERO else need for need in shown.needs]  # zeros may be ties
+    traits = [*needs, *sorted(set(map(_kind_of, shown.dtypes)))]
     if shown.fed:
         traits.append("fed")
     if shown.missing:

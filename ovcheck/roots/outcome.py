@@ -47,8 +47,11 @@ class DraftRunner:
     tolerance: Tolerance | None
     by_onnx_checks: bool  # ONNX's checker knows the operators, so a draft that it refuses proves nothing
 
+    def takes(self, draft: Draft) -> bool:
+        return draft.passes_onnx_checks or not self.by_onnx_checks
+
     def result(self, draft: Draft) -> DraftResult:
-        if self.by_onnx_checks and not draft.passes_onnx_checks:
+        if not self.takes(draft):
             return _NOT_JUDGED
         if self.by_onnx_checks:
             draft = renamed(draft, numbered=True)  # a name with a digit is none of an error's words

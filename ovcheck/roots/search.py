@@ -30,6 +30,7 @@ from ovcheck.roots.settings import (
     without_setting,
 )
 
+_CRASH = Symptom(FindingKind.CRASH)
 _ATTEMPTS = 40  # in each stage; a node has a dozen settings at most, and each attempt costs a session
 
 
@@ -98,7 +99,7 @@ class TriggerSearch:
             self._try_missing_inputs()
         if self.symptom == WRONG and not (self.shown.needs or self.shown.missing or self.shown.ignored):
             self._try_ordinary_values()
-        if not self.shown.explains and self.symptom and self.symptom.kind is not FindingKind.CRASH:
+        if not self.shown.explains and self.symptom != _CRASH:
             self._shrink(smaller_shapes)
         if is_lone(self.draft):
             self._try_related_operators()
@@ -144,10 +145,10 @@ class TriggerSearch:
     def _shrink(self, *passes: shrink.Pass) -> None:
         shrink.shrink(self._shrinker, passes, _ATTEMPTS)
 
-    def _is_cured_by(self, change: Callable[[], Draft]) -> bool:
-        """Whether the provider runs the changed call without the fault. A change that is no cure is kept."""
+    def _needs_what_goes_with(self, change: Callable[[], Draft]) -> bool:
+        """Whether the change is valid and loses the fault. A change that does not lose it is kept."""
         for candidate in shrink.valid([change]):
-            return not self._shrinker.offer([candidate]) and self._result(candidate).judged
+            return not self._shrinker.offer([candidate]) and self._runner.takes(candidate)
         return False
 
     def _look_into_function(self) -> None:
@@ -168,7 +169,7 @@ class TriggerSearch:
 
     def _try(self, by_need: Mapping[Need, changes.Change], *, only_one: bool = False) -> None:
         for need, change in by_need.items():
-            if self._is_cured_by(partial(change, self.draft)):
+            if self._needs_what_goes_with(partial(change, self.draft)):
                 self.shown.needs.append(need)
                 if only_one:
                     return
@@ -183,15 +184,17 @@ class TriggerSearch:
 
     def _try_float32(self) -> None:
         tensors = [*data_of(self.draft).values(), *(self.draft.values[name] for name in self.draft.truths)]
-        for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
-            if dtype != FLOAT32 and self._is_cured_by(partial(as_type, self.draft, dtype, FLOAT32)):
-                self.shown.dtypes.append(dtype)
+        for dtype in dict.fromkeys(tensor.dtype for tensor in tensors if tensor.dtype != FLOAT32):
+            for plain in shrink.valid([partial(as_type, self.draft, dtype, FLOAT32)]):
+                # A provider has kernels for only some mixes of dtypes, so a refusal tells nothing.
+                if not self._shrinker.offer([plain]) and self._result(plain).judged:
+                    self.shown.dtypes.append(dtype)
 
     def _try_constant_sizes(self) -> None:
         """Makes constants of a lone node's sizes and indices."""
         sizes = [name for name in setting_inputs(self.draft.nodes[0]) if name in self.draft.fed]
         stored = partial(self.draft.changed, constants={*self.draft.constants, *sizes})
-        if 0 < len(sizes) < len(self.draft.fed) and self._is_cured_by(stored):
+        if 0 < len(sizes) < len(self.draft.fed) and self._needs_what_goes_with(stored):
             self.shown.fed = sizes
 
     def _note_what_is_seen(self) -> None:
@@ -208,12 +211,11 @@ class TriggerSearch:
         results = []
         for setting in optional_settings(self.draft):
             for without in shrink.valid([partial(without_setting, self.draft, setting)]):
-                result = self._result(without)
-                if result.judged and not self._has_the_fault(without):
+                if (result := self._result(without)).is_right:
                     self.shown.cures.append(setting)
                     results.append(result)
-        is_only_cure = len(results) == 1 and results[0].is_right and not self.shown.needs
-        if is_only_cure and is_lone(self.draft) and gives_the_same(self._result(self.draft), results[0]):
+        is_only_cure = len(results) == 1 and is_lone(self.draft) and not self.shown.needs
+        if is_only_cure and gives_the_same(self._result(self.draft), results[0]):
             self.shown.ignored = self.shown.cures[0]
 
     def _try_missing_inputs(self) -> None:
@@ -221,18 +223,23 @@ class TriggerSearch:
         draft = self.draft
         added = []
         for position in missing_inputs(draft.nodes[0]):
-            for fuller in shrink.valid(each_with_zeros_at(draft, position)):
-                if same_results(draft, fuller):
-                    draft = fuller
-                    added.append(position)
-                    break
-        if added and self._result(draft).judged and self._result(draft).symptom != self.symptom:
-            self.shown.missing = added
+            candidates = shrink.valid(each_with_zeros_at(draft, position))
+            fuller = next((item for item in candidates if same_results(draft, item)), None)
+            if fuller is None:
+                continue
+            draft = fuller
+            added.append(position)
+            result = self._result(draft)
+            survives = self.symptom == _CRASH and result.judged and result.symptom != _CRASH
+            if result.is_right or survives:
+                self.shown.missing = added
+                return
 
     def _try_related_operators(self) -> None:
         """Looks for a related operator that is wrong in the very same way.
 
-        Equal wrong values prove that. An equal error, crash or shape does only where few calls have it.
+        Equal wrong values prove that where the two compute the same.
+        An equal error, crash or shape does only where few calls have it.
         """
         gives_values = self.symptom is not None and self.symptom.kind is FindingKind.VALUE
         if not gives_values and not self.shown.explains:
@@ -240,7 +247,7 @@ class TriggerSearch:
         attributes = {setting.name for setting in self.shown.cures if setting.kind == "attribute"}
         for related in shrink.valid(related_operators(self.draft)):
             has_the_trigger = attributes <= related.nodes[0].attributes.keys()
-            may_be_alike = not gives_values or same_results(self.draft, related)
+            may_be_alike = not gives_values or changes.compute_the_same(self.draft, related)
             if has_the_trigger and may_be_alike and self._is_wrong_alike(related):
                 self.shown.like = related.ops[0]
                 return

@@ -43,7 +43,9 @@ class NodeSetting(NamedTuple):
         """Whether it is a flag, a choice or a factor, unlike an axis, a size or an operand."""
         if self.kind != "attribute":
             return False
-        return self.name in FLAGS or isinstance(self.node.attributes[self.name], str | float)
+        value = self.node.attributes[self.name]
+        first = value[0] if isinstance(value, list) and value else value
+        return self.name in FLAGS or isinstance(first, str | float)
 
     def text(self, draft: Draft) -> str:
         """Such as "bias=0.5". An input that holds data, and an output, go by their names."""
