@@ -8,7 +8,7 @@ import numpy as np
 from onnx import defs
 
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import Draft, rebuilt
+from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
 from ovcheck.fuzzing.traits import settings_of
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import TYPE_VALUED, allowed_dtypes, numpy_type
@@ -113,6 +113,8 @@ def without_setting(draft: Draft, setting: NodeSetting) -> Draft:
     names[setting.position] = ""
     if setting.kind == "input":
         return with_node(draft, node, rebuilt(node, inputs=names))
+    if not any(names):
+        raise Unfit
     while not names[-1]:
         names.pop()
     return with_node(draft, node, rebuilt(node, outputs=names))
