@@ -52,6 +52,8 @@ def _as_operator(draft: Draft, op: str) -> Draft:
         item.name for item in node.proto.attribute if types.get(item.name) == item.type or item.name in inputs
     ]
     settings = {name: node.attributes[name] for name in shared}
+    if any(item.required and name not in settings for name, item in schema.attributes.items()):
+        raise Unfit
     other, sizes = node_with_settings(op, opset, node.inputs, node.outputs, settings)
     related = draft_of(other, {**draft.tensors, **sizes}, draft.constants.union(sizes))
     if related is None:
