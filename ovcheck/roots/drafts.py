@@ -138,8 +138,8 @@ def is_elementwise_part(whole: Draft, part: Draft) -> bool:
     """Whether `part` is the same elementwise node on some of the elements, so that each keeps its result."""
     if not is_lone(whole) or whole.nodes != part.nodes or not operator(whole.ops[0]).numerics.elementwise:
         return False
-    pairs = [(tensor, part.tensors[name]) for name, tensor in whole.tensors.items()]
-    return all(np.isin(fewer, tensor).all() for tensor, fewer in pairs)
+    # The right result counts too, as other elements may meet once an operand has another shape.
+    return all(is_among(part.values[name], tensor) for name, tensor in whole.values.items())
 
 
 def are_close(one: Array, other: Array) -> bool:
@@ -149,3 +149,13 @@ def are_close(one: Array, other: Array) -> bool:
     if not dtypes.is_float(one.dtype):
         return bool(np.array_equal(one, other))
     return bool(np.allclose(dtypes.widen(one), dtypes.widen(other), _ROUNDING, 0, equal_nan=True))
+
+
+def is_among(part: Array, whole: Array) -> bool:
+    """Whether each value of `part` is also in `whole`, but for rounding."""
+    values, known = dtypes.widen(part).reshape(-1), np.unique(dtypes.widen(whole))
+    if not known.size or not dtypes.is_float(part.dtype):
+        return bool(np.isin(values, known).all())
+    above = np.searchsorted(known, values)
+    neighbours = known[np.clip([above - 1, above], 0, known.size - 1)]
+    return bool(np.isclose(values, neighbours, _ROUNDING, 0, equal_nan=True).any(axis=0).all())

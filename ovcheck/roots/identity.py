@@ -85,7 +85,13 @@ def _root_of_lone_node(search: TriggerSearch, severity: Severity) -> Root | None
     is_large = any(size > _SMALL_AXIS for shape in shapes for size in shape)
     if is_large and symptom.kind is not FindingKind.CRASH:  # a crash keeps its sizes, as each try is slow
         return None
-    return op, symptom.kind, symptom.severity, [len(shape) for shape in shapes]
+    ranks = [len(shape) for shape in shapes]
+    if not operator(op).numerics.elementwise:
+        return op, symptom.kind, symptom.severity, ranks
+    ranks = [max(ranks) for name in draft.nodes[0].inputs if name]  # broadcasting would be a trait
+    # Each axis of such a node can shrink to 1, so the fault needs those that have not.
+    sizes = {size for shape in shapes for size in shape if size > 1 and symptom.kind is not FindingKind.CRASH}
+    return op, symptom.kind, symptom.severity, ranks, *sorted(sizes)
 
 
 def _is_plain_setting(setting: NodeSetting) -> bool:

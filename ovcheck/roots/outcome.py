@@ -18,7 +18,7 @@ from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, Severity
-from ovcheck.roots.drafts import are_close, block_of
+from ovcheck.roots.drafts import are_close, block_of, is_among
 
 
 class DraftResult(NamedTuple):
@@ -113,10 +113,9 @@ def _errors(draft: Draft, result: DraftResult) -> Array:
 
 
 def repeats_some_values(result: DraftResult, smaller: DraftResult) -> bool:
-    """Whether the smaller call gave only values that the first one gave too."""
+    """Whether the smaller call gave only values that the first one gave too, but for rounding.
+
+    A kernel may round the last few elements of a tensor in another way than the others.
+    """
     pairs = zip(result.outputs or (), smaller.outputs or (), strict=False)
-    return all(np.isin(_bits(part), _bits(whole)).all() for whole, part in pairs)
-
-
-def _bits(tensor: Array) -> Array:
-    return np.ascontiguousarray(tensor).view(f"u{tensor.itemsize}")
+    return all(is_among(part, whole) for whole, part in pairs)
