@@ -102,7 +102,11 @@ def _head_by_trigger(run: Run, finding: Finding, trigger: Trigger, ops: Sequence
     subject = trigger.pattern or trigger.formula or trigger.ops[0]
     if not trigger.formula and subject not in ops:
         subject = f"{subject} inside {run.subject}" if run.op != GRAPH else subject
-    what = f"ignores {trigger.ignored}" if trigger.ignored else _what(finding)
+    what = _what(finding)
+    if trigger.ignored:
+        what = f"ignores {trigger.ignored}"
+    elif trigger.kind:
+        what = "gives a wrong shape" if trigger.kind is FindingKind.SHAPE else "gives a wrong value"
     values_are_told = len(finding.ranges) == 1 or finding.cause not in VAGUE_CAUSES
     return f"{subject} {what}{conditions(trigger, with_values=not values_are_told)}"
 
@@ -124,7 +128,8 @@ def _why(finding: Finding, cause: str | None) -> str:
         return FindingText(finding).cause
     if cause:
         return explain_cause(cause)
-    if finding.kind is FindingKind.ERROR and finding.message:
+    only_follows = finding.trigger and finding.trigger.kind
+    if finding.kind is FindingKind.ERROR and finding.message and not only_follows:
         said = without_assertion(finding.message.first_quote)
         return textwrap.shorten(said, _MESSAGE_CHARACTERS, placeholder=" [...]")
     return ""

@@ -12,6 +12,7 @@ _NEEDS = {
     Need.HIGHER_RANK: "a constant of higher rank than the data",
     Need.UNEVEN_CONSTANT: "a constant that is no scalar",
     Need.CONSTANT_OUTPUT: "an output that folds to a constant",
+    Need.UNUSED_INPUT: "an input of which only the shape is read",
     Need.NO_CHANGE: "a result that is just its one input",
     Need.NAN: "a NaN input",
     Need.INFINITY: "an infinite input",

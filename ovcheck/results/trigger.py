@@ -2,7 +2,7 @@
 
 from enum import auto
 
-from ovcheck.results.kinds import OpenEnum
+from ovcheck.results.kinds import FindingKind, OpenEnum
 from ovcheck.results.record import Record
 
 
@@ -18,6 +18,7 @@ class Need(OpenEnum):
     HIGHER_RANK = auto()  # a constant has more dimensions than the tensor that it meets
     UNEVEN_CONSTANT = auto()  # a constant that could be a scalar has several elements
     CONSTANT_OUTPUT = auto()
+    UNUSED_INPUT = auto()  # only its shape is read, so nothing reads it once that is folded
     NO_CHANGE = auto()  # the result is the input
     NAN = auto()
     INFINITY = auto()
@@ -38,6 +39,7 @@ class Trigger(Record, frozen=True):
 
     ops: list[str]
     opset: int
+    kind: FindingKind | None = None  # its symptom, if the finding's is only what later nodes make of that
     settings: list[str] = []  # the attributes, as in "bias=0.5", and the optional inputs that it keeps
     ignored: str = ""  # a further setting, without which the provider's result is the same, and right
     missing: list[str] = []  # the optional inputs with which the fault is gone
@@ -49,4 +51,5 @@ class Trigger(Record, frozen=True):
     operands: list[str] = []  # the shapes, unless the fault is known not to need them
     # For a lone node: the settings on which its id rests, and those of them that no call could do without.
     keys: list[str] = []
+    on_data: bool = False  # one of them is an input of data, whose own shape or values may matter
     untested: list[str] = []

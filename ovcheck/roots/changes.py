@@ -15,6 +15,7 @@ from ovcheck.fuzzing.candidates.fewer_nodes import varying_tensors
 from ovcheck.fuzzing.candidates.plainer_tensors import data_of
 from ovcheck.fuzzing.draft import Draft, Unfit
 from ovcheck.ir.schemas import default_opset
+from ovcheck.ir.wiring import Wiring
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.registry import operator
@@ -217,6 +218,13 @@ def compute_the_same(one: Draft, other: Draft) -> bool:
 def has_constant_output(draft: Draft) -> bool:
     """Whether some output follows from constants and fixed shapes alone, so that an optimizer folds it."""
     return not varying_tensors(draft).issuperset(draft.outputs)
+
+
+def has_unused_input(draft: Draft) -> bool:
+    """Whether the values of some input reach no output, as only its shape is read."""
+    reading = [node for node in draft.nodes if not operator(node.op).in_graphs.measures]
+    read = Wiring(Wiring(reading).upstream(draft.outputs)).readers
+    return any(name not in read for name in draft.fed)
 
 
 def at_other_sizes(draft: Draft) -> Draft:

@@ -12,7 +12,7 @@ from ovcheck.operators.signature import Signature
 from ovcheck.results.trigger import Need, Trigger
 from ovcheck.roots.drafts import is_lone
 from ovcheck.roots.formula import formula, is_quantize_step, named_tensors
-from ovcheck.roots.identity import key_settings
+from ovcheck.roots.identity import is_plain_setting, key_settings
 from ovcheck.roots.pattern_names import pattern_name
 from ovcheck.roots.search import Shown, TriggerSearch
 from ovcheck.roots.settings import (
@@ -62,6 +62,7 @@ def _of_lone_node(search: TriggerSearch) -> Trigger:
         needs=shown.needs,
         operands=_operands(draft, names, with_values=not shown.explains) if in_full else [],
         keys=sorted(item.key for item in keys),
+        on_data=not all(map(is_plain_setting, keys)),
         untested=sorted(item.key for item in keys if item not in shown.cures),
     )
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ovcheck.engine.trial import Trial
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
@@ -49,7 +51,10 @@ def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes:
     if finding.severity is Severity.SERIOUS:
         search.try_other_sizes()
     ops = (search.shown.like,) if search.shown.like else tuple(search.draft.ops)
-    return Traced(root_of(search, passes, finding.severity), trigger_of(search), ops)
+    trigger = trigger_of(search)
+    if search.symptom and not _is_symptom_of(finding, search.symptom):
+        trigger = structs.replace(trigger, kind=search.symptom.kind)
+    return Traced(root_of(search, passes, finding.severity), trigger, ops)
 
 
 def _start(runner: Runner, finding: Finding, call: Counterexample) -> TriggerSearch | None:

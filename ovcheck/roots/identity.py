@@ -12,12 +12,13 @@ from ovcheck.operators.registry import operator
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.trigger import ORDINARY_VALUES, Need
 from ovcheck.roots.drafts import is_lone
-from ovcheck.roots.formula import structure
+from ovcheck.roots.formula import is_quantize_step, structure
 from ovcheck.roots.search import Shown, TriggerSearch
 from ovcheck.roots.settings import NodeSetting, optional_settings
 
 Root = tuple[object, ...]
 
+_ANY_NODE = "Neg"  # shrinking puts it where any node will do, as some providers take no node alone
 _SHORT = 4  # nodes; a shrunk graph with more is taken for a pattern
 _SMALL_AXIS = 4  # shrinking tries each size below this
 # ONNX Runtime registers one rewrite under several names: for each level, and for each provider.
@@ -28,8 +29,12 @@ _COMMON_NEEDS = (Need.OLD_OPSET, Need.UNEVEN_CONSTANT, *ORDINARY_VALUES)
 
 def root_of(search: TriggerSearch, passes: Sequence[str], severity: Severity) -> Root | None:
     """The root of a finished search. None if the experiments have not told its fault from any other."""
+    ops = [op for op in search.draft.ops if op != _ANY_NODE] or search.draft.ops[:1]
+    is_one_node = is_lone(search.draft) or (len(ops) == 1 and len(search.draft.outputs) == 1)
+    if is_one_node and not passes and (root := _root_of_one_node(search, ops[0], severity)):
+        return root
     if is_lone(search.draft) and not passes:
-        return _root_of_lone_node(search, severity)
+        return None
     return _root_of_graph(search, passes)
 
 
@@ -59,10 +64,10 @@ def _kind_of(dtype: DType) -> str:
     return f"float{8 * dtype.itemsize}" if dtypes.is_float(dtype) else "integer"
 
 
-def _root_of_lone_node(search: TriggerSearch, severity: Severity) -> Root | None:
+def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Root | None:
     draft, shown, symptom = search.draft, search.shown, search.symptom
     assert symptom is not None
-    op = shown.like or draft.ops[0]
+    op = shown.like or op
     settings = key_settings(search)
     keys = sorted(setting.key for setting in settings)
     traits = _traits(shown)
@@ -74,8 +79,10 @@ def _root_of_lone_node(search: TriggerSearch, severity: Severity) -> Root | None
     if Need.EMPTY in traits:
         shares_kernel = shown.unwritten and operator(op).numerics.quantized_product
         return "quantized product" if shares_kernel else op, symptom.kind, Need.EMPTY
-    if is_serious and not traits and len(settings) == 1 and _is_plain_setting(settings[0]):
+    if is_serious and not traits and len(settings) == 1 and is_plain_setting(settings[0]):
         return op, *keys  # a setting that is not implemented gives wrong values, wrong shapes and errors
+    if is_serious and not settings and traits == [Need.VECTOR]:
+        return op, *traits  # and so does a factor that is taken for a matrix
     if symptom.error:
         choices = sorted(setting.key for setting in settings if setting.picks_a_behaviour)
         return choices or op, symptom.error
@@ -94,7 +101,7 @@ def _root_of_lone_node(search: TriggerSearch, severity: Severity) -> Root | None
     return op, symptom.kind, symptom.severity, ranks, *sorted(sizes)
 
 
-def _is_plain_setting(setting: NodeSetting) -> bool:
+def is_plain_setting(setting: NodeSetting) -> bool:
     """Whether it is no tensor of data, whose own shape or values may be what a fault needs."""
     return setting.kind == "attribute" or setting.name == "axes"
 
@@ -103,8 +110,9 @@ def _root_of_graph(search: TriggerSearch, passes: Sequence[str]) -> Root:
     draft, shown, symptom = search.draft, search.shown, search.symptom
     assert symptom is not None
     rewrites = sorted({_PASS_SUFFIX.sub("", name) for name in passes})
-    if Need.CONSTANT_OUTPUT in shown.needs and rewrites:  # once folded, its nodes are gone
-        return rewrites, Need.CONSTANT_OUTPUT, symptom.error
+    folded = [need for need in shown.needs if need in (Need.CONSTANT_OUTPUT, Need.UNUSED_INPUT)]
+    if folded and rewrites:  # once they are folded, its nodes are gone
+        return rewrites, folded, symptom.error
     choices = sorted({setting.key for setting in shown.cures if setting.picks_a_behaviour})
     needs = [need for need in shown.needs if need not in _COMMON_NEEDS]
     if choices or needs:  # one wrong rewrite gives wrong values, wrong shapes and errors
@@ -113,15 +121,18 @@ def _root_of_graph(search: TriggerSearch, passes: Sequence[str]) -> Root:
         return rewrites or _telling_operators(draft), symptom.error
     manner = symptom.kind is FindingKind.CRASH, symptom.severity is Severity.ACCURACY
     kinds = sorted(set(map(_kind_of, shown.dtypes)))
-    return rewrites, manner, kinds, _telling_operators(draft) if kinds and rewrites else structure(draft)
+    # A pattern has many conditions, and its formula tells which of them a rewrite forgets.
+    is_told_by_pass = rewrites and (kinds or len(draft.nodes) <= _SHORT)
+    return rewrites, manner, kinds, _telling_operators(draft) if is_told_by_pass else structure(draft)
 
 
 def _telling_operators(draft: Draft) -> list[str]:
-    """The operators, less any Neg that only gives a tensor, and less a pattern's plain arithmetic.
-
-    Exporters spell that arithmetic in many ways.
-    """
-    records = [operator(op) for op in draft.ops if op != "Neg"]
-    if len(records) > _SHORT:
-        records = [record for record in records if not record.fuzzing.basic_arithmetic]
-    return sorted({record.name for record in records})
+    """The operators, less a pattern's arithmetic and quantize pairs, which exporters spell in many ways."""
+    nodes = [node for node in draft.nodes if node.op != _ANY_NODE]
+    computing = [node for node in nodes if not is_quantize_step(node)] or nodes
+    names = {operator(node.op).name for node in computing}
+    if len(computing) > _SHORT:
+        names -= {node.op for node in computing if operator(node.op).fuzzing.basic_arithmetic}
+    if len(computing) < len(nodes):
+        names.add("quantized")
+    return sorted(names)

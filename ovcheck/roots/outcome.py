@@ -1,17 +1,19 @@
 """Runs a draft on a provider, and tells whether it fails in the same way as another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ovcheck.engine.counts import keyed_mismatches
-from ovcheck.engine.expected import expected_blocks
+from ovcheck.engine.execute import Execution
+from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.findings.severity import grade
 from ovcheck.engine.trial import Trial
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom, failure_symptom, was_run
 from ovcheck.fuzzing.text import renamed
+from ovcheck.ir.graph import Subject
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
@@ -19,6 +21,8 @@ from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.roots.drafts import are_close, block_of, is_among
+from ovcheck.runtimes.calls import Calls
+from ovcheck.runtimes.client import Failure
 
 
 class DraftResult(NamedTuple):
@@ -51,8 +55,20 @@ class DraftRunner:
         return draft.passes_onnx_checks or not self.by_onnx_checks
 
     def result(self, draft: Draft) -> DraftResult:
+        """What the provider makes of the draft. It is not judged if it fails as its CPU provider does."""
         if not self.takes(draft):
             return _NOT_JUDGED
+        result, is_shared = self._run(draft)
+        if result.symptom and is_shared:
+            on_cpu, _ = replace(
+                self, trial=Trial.on(self.trial.runner.cpu_runner(), Calls(retry=False))
+            )._run(draft)
+            if on_cpu.symptom == result.symptom:
+                return _NOT_JUDGED
+        return result
+
+    def _run(self, draft: Draft) -> tuple[DraftResult, bool]:
+        """The result, and whether the provider left some node to the CPU provider."""
         if self.by_onnx_checks:
             draft = renamed(draft, numbered=True)  # a name with a digit is none of an error's words
         block = block_of(draft)
@@ -60,6 +76,12 @@ class DraftRunner:
         experiment = Experiment(Points(block.subject, sources, block.constants), tolerance=self.tolerance)
         expected = next(expected_blocks(experiment, block))
         execution = self.trial.run_expected(expected)
+        is_shared = (
+            not all(taken for *_, taken in execution.placement) and self.trial.target.runtime.falls_back
+        )
+        return self._judged(expected, execution), is_shared
+
+    def _judged(self, expected: ExpectedBlock, execution: Execution) -> DraftResult:
         if not was_run(execution):
             return _NOT_JUDGED
         judged = self.trial.judge(expected, execution)
@@ -67,7 +89,11 @@ class DraftRunner:
         if not judged.mismatches:
             return DraftResult(bool(judged.judged.all()), outputs=outputs)
         if execution.failure:
-            return DraftResult(True, failure_symptom(execution.failure), message=execution.failure.message)
+            return DraftResult(
+                True,
+                _symptom_of(execution.failure, expected.block.subject),
+                message=execution.failure.message,
+            )
         keys = [key for key, *_ in keyed_mismatches(judged)]
         if any(key.kind is FindingKind.SHAPE for key in keys):
             return DraftResult(True, Symptom(FindingKind.SHAPE), outputs)
@@ -75,6 +101,13 @@ class DraftRunner:
         if severity is Severity.EXTREME:  # the trigger tells which values a fault needs
             severity = Severity.SERIOUS
         return DraftResult(True, Symptom(FindingKind.VALUE, severity), outputs)
+
+
+def _symptom_of(failure: Failure, subject: Subject) -> Symptom:
+    """The symptom of a failed call, less the words of an error that only quote a node's choice."""
+    symptom = failure_symptom(failure)
+    choices = {value for node in subject.nodes for value in node.settings.values() if isinstance(value, str)}
+    return symptom._replace(error=" ".join(word for word in symptom.error.split() if word not in choices))
 
 
 def gives_the_same(one: DraftResult, other: DraftResult) -> bool:

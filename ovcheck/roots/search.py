@@ -7,13 +7,14 @@ from functools import partial
 from ovcheck.engine.findings.stray_memory import is_filler
 from ovcheck.engine.shrink import Shrinker
 from ovcheck.fuzzing import shrink
+from ovcheck.fuzzing.candidates.fewer_nodes import earlier_outputs
 from ovcheck.fuzzing.candidates.plainer_nodes import fewer_settings, plainer_operators
 from ovcheck.fuzzing.candidates.plainer_tensors import as_type, data_of, smaller_shapes
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import WRONG, Symptom
 from ovcheck.numerics import DType
 from ovcheck.numerics.dtypes import FLOAT32
-from ovcheck.results.kinds import FindingKind
+from ovcheck.results.kinds import NO_RESULT, FindingKind
 from ovcheck.results.trigger import Need
 from ovcheck.roots import changes
 from ovcheck.roots.drafts import differ_in_dtypes, function_body, is_elementwise_part, is_lone, same_results
@@ -72,14 +73,13 @@ class TriggerSearch:
 
     def find_the_nodes(self, *, shrunk: bool) -> None:
         """Drops or replaces the nodes that the fault does not need. With `shrunk`, none can be dropped."""
-        if len(self.draft.nodes) > 1 and not shrunk:
-            self._shrink(*shrink.FEWER_NODES.passes)
         before = self.draft
-        self._shrink(stand_ins)
-        if len(self.draft.nodes) > 1 and self.draft is not before:
+        self._start_from_a_wrong_tensor()
+        if len(self.draft.nodes) > 1 and (self.draft is not before or not shrunk):
             self._shrink(*shrink.FEWER_NODES.passes)
-        if len(self.draft.nodes) > 1:
-            self._shrink(lambda draft: plainer_operators((), (), draft))
+        self._shrink(stand_ins)
+        if len(self.draft.nodes) > 1 and (self.draft is not before or not shrunk):
+            self._shrink(*shrink.FEWER_NODES.passes, lambda draft: plainer_operators((), (), draft))
         if is_lone(self.draft):
             self._look_into_function()
 
@@ -151,6 +151,17 @@ class TriggerSearch:
             return not self._shrinker.offer([candidate]) and self._runner.takes(candidate)
         return False
 
+    def _start_from_a_wrong_tensor(self) -> None:
+        """Takes the first part of the graph that is wrong, as an error may only follow from that."""
+        if self.symptom is None or self.symptom.kind not in NO_RESULT:
+            return
+        for part in shrink.valid(earlier_outputs(self.draft)):
+            symptom = self._result(part).symptom
+            if symptom in (WRONG, Symptom(FindingKind.SHAPE)):
+                self._shrinker.best = part
+                self.symptom = symptom
+                return
+
     def _look_into_function(self) -> None:
         """Takes a node of the function body that fails alone, if the whole body is wrong as the node is."""
         for body in shrink.valid([partial(function_body, self.draft)]):
@@ -205,6 +216,8 @@ class TriggerSearch:
             self.shown.needs.append(Need.NO_CHANGE)
         if len(self.draft.nodes) > 1 and changes.has_constant_output(self.draft):
             self.shown.needs.append(Need.CONSTANT_OUTPUT)
+        elif len(self.draft.nodes) > 1 and changes.has_unused_input(self.draft):
+            self.shown.needs.append(Need.UNUSED_INPUT)
 
     def _note_the_cures(self) -> None:
         """Notes the settings without which the fault is gone, and one that the provider ignores."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ovcheck.results.kinds import VAGUE_CAUSES, Severity
 from ovcheck.results.report import Report
 from ovcheck.results.trigger import ORDINARY_VALUES, Trigger
 from ovcheck.text import grouped
@@ -69,7 +70,7 @@ def _of_one_root(members: Sequence[Member], by_looks: Mapping[str, str]) -> Iter
     traced = [member for member in members if member[1].trigger]
     for alike in grouped(traced, lambda member: (_target(member), by_looks[member[1].id])):
         yield from _pairs(alike, _overlaps)
-    for same_operator in grouped(traced, _operator_and_traits):
+    for same_operator in grouped(filter(_has_no_cause, traced), _operator_and_traits):
         yield from _pairs(same_operator, _only_adds_untested_settings)
 
 
@@ -104,14 +105,24 @@ def _overlaps(one: Trigger, other: Trigger) -> bool:
     return not first.isdisjoint(second)
 
 
+def _has_no_cause(member: Member) -> bool:
+    _, finding = member
+    return finding.cause in VAGUE_CAUSES and finding.severity in (Severity.SERIOUS, Severity.EXTREME)
+
+
 def _operator_and_traits(member: Member) -> tuple[object, ...]:
     trigger = _trigger(member)
     needs = [need for need in trigger.needs if need not in ORDINARY_VALUES]
     traits = *trigger.ops, *needs, *trigger.dtypes, *trigger.fed, *trigger.missing
-    return _target(member), member[1].severity, traits
+    return _target(member), member[1].optimizer_pass, traits
 
 
 def _only_adds_untested_settings(one: Trigger, plainer: Trigger) -> bool:
-    """Whether it has the plainer trigger's settings, and no further one that it was shown to need."""
+    """Whether it has the plainer trigger's settings, and no further one that it was shown to need.
+
+    Their symptoms may differ, as a wrong shape soon becomes an error.
+    """
+    if plainer.on_data and one.keys == plainer.keys:
+        return False
     needed = set(one.keys) - set(one.untested)
-    return bool(plainer.keys) and needed <= set(plainer.keys) < set(one.keys)
+    return bool(plainer.keys) and needed <= set(plainer.keys) <= set(one.keys)
