@@ -77,9 +77,12 @@ class TriggerSearch:
         self._start_from_a_wrong_tensor()
         if len(self.draft.nodes) > 1 and (self.draft is not before or not shrunk):
             self._shrink(*shrink.FEWER_NODES.passes)
+        before = self.draft
         self._shrink(stand_ins)
-        if len(self.draft.nodes) > 1 and (self.draft is not before or not shrunk):
-            self._shrink(*shrink.FEWER_NODES.passes, lambda draft: plainer_operators((), (), draft))
+        if len(self.draft.nodes) > 1:
+            self._shrink(lambda draft: plainer_operators((), (), draft))
+        if len(self.draft.nodes) > 1 and self.draft is not before:
+            self._shrink(*shrink.FEWER_NODES.passes)
         if is_lone(self.draft):
             self._look_into_function()
 
