@@ -10,7 +10,6 @@ from msgspec import structs
 
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import own_failure
-from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import (
@@ -73,9 +72,7 @@ def _kinds_of_findings(result: CheckResult) -> Iterator[list[Member]]:
         elif members and members[0][1].kind is FindingKind.ERROR:
             yield from grouped(members, lambda member: (member[0].case, member[1].blamed))
         else:
-            for same_probe in grouped(members, _probe_and_symptom):
-                has_float32 = any(run.dtype == dtypes.FLOAT32.name for run, _ in same_probe)
-                yield from [same_probe] if has_float32 else grouped(same_probe, _is_of_floats)
+            yield from grouped(members, _probe_and_symptom)
 
 
 def _can_be_traced(result: CheckResult, run: Run, finding: Finding) -> bool:
@@ -91,11 +88,7 @@ def _can_be_traced(result: CheckResult, run: Run, finding: Finding) -> bool:
 def _probe_and_symptom(member: Member) -> tuple[object, ...]:
     run, finding = member
     kind = finding.kind if finding.kind in (FindingKind.CRASH, FindingKind.SHAPE) else FindingKind.VALUE
-    return run.case, finding.probe, finding.region, kind, finding.blamed
-
-
-def _is_of_floats(member: Member) -> bool:
-    return "float" in member[0].dtype
+    return run.case, run.dtype, finding.probe, finding.region, kind, finding.blamed
 
 
 def _answer(pool: Pool, run: Run, finding: Finding, call: Counterexample) -> _Answer:

@@ -3,7 +3,7 @@
 Each raises Unfit if the draft does not have the trait.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,7 +25,8 @@ from ovcheck.roots.drafts import node_with_settings, same_results
 Change = Callable[[Draft], Draft]
 
 _NUDGE = 1 / 32  # of a value; it breaks a tie in float16 too, and keeps the value's size
-_OTHER_VALUE = 7.25  # no activation passes both its multiples and their negatives on
+# No activation passes both the large multiples and their negatives on. Asin and its like need the small ones.
+_OTHER_FACTORS = (7.25, -7.25, 0.125)
 _SMALL = 4  # no sum or product of a few such integers leaves int8, and no float's exponential overflows
 
 
@@ -192,26 +193,34 @@ def _small(values: Array, dtype: DType) -> Array:
     return np.fmod(values, _SMALL) if dtypes.is_integer(dtype) else values / peak
 
 
-def _on_other_values(draft: Draft) -> list[Draft]:
-    """The draft with positive and with negative numbers in its first node's first input, where valid."""
-    source = draft.nodes[0].inputs[0]
-    tensor = draft.tensors[source]
-    values = _counting(list(tensor.shape), dtypes.FLOAT64) * _OTHER_VALUE
-    others = [values.astype(tensor.dtype), (-values).astype(tensor.dtype)]
-    return list(shrink.valid(partial(draft.changed, tensors={source: other}) for other in others))
+def _on_other_values(draft: Draft, names: Sequence[str]) -> list[Draft]:
+    """The draft with other numbers in these tensors, where that is valid. No two tensors get the same."""
+
+    def scaled(factor: float) -> Draft:
+        tensors = {}
+        for position, name in enumerate(names):
+            tensor = draft.tensors[name]
+            values = (_counting(list(tensor.shape), dtypes.FLOAT64) + position) * factor
+            tensors[name] = np.asarray(values).astype(tensor.dtype)
+        return draft.changed(tensors=tensors)
+
+    return list(shrink.valid(partial(scaled, factor) for factor in _OTHER_FACTORS))
 
 
 def passes_its_input_on(draft: Draft) -> bool:
     """Whether a lone node's result is its first input, also for other values."""
+    if not draft.nodes[0].inputs:
+        return False
     source = draft.nodes[0].inputs[0]
-    drafts = [draft, *_on_other_values(draft)]
+    drafts = [draft, *_on_other_values(draft, [source])]
     is_input = [item.values[item.outputs[0]].tobytes() == item.tensors[source].tobytes() for item in drafts]
     return len(drafts) > 1 and bool(draft.tensors[source].size) and all(is_input)
 
 
 def compute_the_same(one: Draft, other: Draft) -> bool:
     """Whether two lone nodes have the same right results, also for other values."""
-    pairs = zip([one, *_on_other_values(one)], [other, *_on_other_values(other)], strict=False)
+    names = [name for name in data_of(one) if _is_operand(one, name) and name in other.tensors]
+    pairs = zip([one, *_on_other_values(one, names)], [other, *_on_other_values(other, names)], strict=False)
     return all(same_results(*pair) for pair in pairs)
 
 
