@@ -1,7 +1,6 @@
 """The work that a scan's request asks for, once --exclude and --shard have had their say."""
 
 from collections import Counter
-from functools import partial
 from typing import NamedTuple
 
 from ovcheck.api.requests import ScanRequest
@@ -21,10 +20,7 @@ class ScanWork(NamedTuple):
 def scan_work(request: ScanRequest) -> ScanWork:
     """Plans the scan. A shard has whole operators, as a variant follows the one at the default opset."""
     excluded = parse_excluded(request.exclude)
-    plan = partial(
-        plan_scan, request.ops, request.dtypes, request.opsets, excluded, exhaustive=request.exhaustive
-    )
-    variants = plan()
+    variants = plan_scan(request.ops, request.dtypes, request.opsets, excluded, exhaustive=request.exhaustive)
     arguments = ["--exhaustive"] if request.exhaustive else []
     if request.dtypes and variants:
         arguments.append(f"--dtype {','.join(sorted({variant.dtype for variant in variants}))}")
@@ -34,8 +30,7 @@ def scan_work(request: ScanRequest) -> ScanWork:
     costs = dict(Counter(variant.op for variant in variants))
     # An exhaustive scan spends its time on one sweep in each variant, whatever other probes that has.
     if shard.of > 1 and not request.exhaustive:
-        # Planned anew, because making a variant's probes uses up its random numbers.
-        costs = _probes_of_operators(plan())
+        costs = _probes_of_operators(variants)
     shards = share_out(costs, shard.of)
     in_shard = [variant for variant in variants if shards[variant.op] == shard.number]
     return ScanWork(in_shard, excluded, shards, arguments)

@@ -78,8 +78,12 @@ def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequen
             chosen = [allowed[0], dtypes.FLOAT16]
         for dtype in allowed:
             if dtype in chosen:
-                probes = partial(probe_experiments, signature, probe_context(signature, dtype), Overrides())
-                yield Variant(op, op, opset, dtype.name, probes)
+                yield Variant(op, op, opset, dtype.name, partial(_experiments, signature, dtype))
+
+
+def _experiments(signature: Signature, dtype: DType) -> Iterator[Experiment]:
+    """A variant's probes. Each call has a new context, so that its random numbers start over."""
+    return probe_experiments(signature, probe_context(signature, dtype), Overrides())
 
 
 def exhaustive_variants(
