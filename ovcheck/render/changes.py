@@ -166,11 +166,12 @@ def _fault_line(fault: FaultChange, items: Sequence[Change]) -> str:
 
 def _run_line(alike: Sequence[Change]) -> str:
     cases = list(dict.fromkeys(map(_case_name, alike)))
-    where = (
-        f"{cases[0]} in {variants_text(alike)}"
-        if len(cases) == 1
-        else f"{some_of(cases)}, in {counted(len(alike), 'run')}"
-    )
+    if len(cases) > 1:
+        where = f"{some_of(cases)}, in {counted(len(alike), 'run')}"
+    elif variants := variants_text(alike):
+        where = f"{cases[0]} in {variants}"
+    else:  # the passing graphs of a fuzz run have no dtype and no opset
+        where = cases[0]
     return f"{where}: {alike[0].target} {change_text(alike[0].text)}"
 
 

@@ -21,6 +21,7 @@ from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.graphs.generate import generate
 from ovcheck.fuzzing.schedule import FuzzPlan
 from ovcheck.plan.shards import ShardChoice, share_out
+from ovcheck.render.changes import change_lines
 from ovcheck.render.json_report import render_json
 from ovcheck.render.run import header_lines, summary_lines
 from ovcheck.results.evidence import is_pass
@@ -241,6 +242,11 @@ def test_a_merged_report_tells_what_is_gone_as_its_scan_would(check):
     only_scanned = {fault.id for fault in check(SCAN).faults} - {fault.id for fault in check(FUZZ).faults}
     assert only_scanned
     assert {item.id for item in mended.accepted.gone} == only_scanned
+
+
+def test_a_lost_fuzz_run_is_named_with_no_variant(check):
+    changes = compare(merge(check(SCAN), check(FUZZ)), check(SCAN))
+    assert change_lines(changes) == [("lost", "passing-graphs: cpu was judged, and is now missing.")]
 
 
 def test_the_commands_shard_and_merge(ovcheck, tmp_path):
