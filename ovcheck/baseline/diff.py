@@ -98,18 +98,22 @@ def _newly_judged(before: Mapping[Identity, Run], after: Mapping[Identity, Run])
 
 
 def _pairs_by_root(old: Report, new: Report) -> Iterator[RootPair]:
-    """Pairs each finding of a fuzz run with an old finding that has its root, or else its fault.
+    """Pairs each finding of a fuzz run with the worst old finding of its fault.
 
-    The graphs differ, so a missing finding is not fixed.
+    Where either has no fault id, a graph that looks alike will do. The graphs differ, so a missing finding
+    is not fixed.
     """
-    known = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}
+    by_looks = {(finding.root, as_stored(run.target)): finding for run, finding in old.findings()}
     worst_last = sorted((finding for _, finding in old.findings()), key=lambda item: -item.severity.rank)
     worst = {finding.fault: finding for finding in worst_last if finding.fault}
     fault_ids = {id_: [fault.id, *fault.other_ids] for fault in new.faults or () for id_ in fault.findings}
     for run, finding in new.findings():
         if finding.root:
-            of_fault = next((worst[id_] for id_ in fault_ids[finding.id] if id_ in worst), None)
-            yield known.get((finding.root, as_stored(run.target)), of_fault), run, finding
+            earlier = [worst[id_] for id_ in fault_ids[finding.id] if id_ in worst]
+            alike = by_looks.get((finding.root, as_stored(run.target)))
+            if alike and not (alike.fault and finding.fault):
+                earlier.insert(0, alike)
+            yield min(earlier, key=lambda item: item.severity.rank, default=None), run, finding
 
 
 def _targets_only_in(report: Report, other: Report) -> list[str]:
@@ -143,8 +147,13 @@ def _relabelled(old: Report, new: Report) -> Report:
     if len(old.environments) != 1 or len(new.environments) != 1:
         return old
     (label,) = new.environments
+    if label in old.environments:
+        return old
     (versions,) = old.environments.values()
-    runs = [replace(run, env=label) for run in old.runs]
+    runs = []
+    for run in old.runs:  # a fault's id holds the label, so the old ids match none of the new
+        findings = [replace(finding, fault="") for finding in run.findings]
+        runs.append(replace(run, env=label, findings=findings))
     faults = [replace(fault, env=label) for fault in old.faults or ()]
     return replace(old, environments={label: versions}, runs=runs, faults=faults)
 

@@ -205,6 +205,8 @@ def _has_room(limits: Limits, match: Match, taken: Counter[tuple[str, Spot]]) ->
 
     If they are all still there, it is another bug that only looks like them.
     """
+    if match.by_chance:  # random graphs cannot show that they are missing, and many bugs share an outline
+        return False
     for spot in match.points:
         stored = limits.counts(spot)
         if spot.kind in stored:

@@ -239,7 +239,33 @@ def test_one_entry_accepts_its_root_in_every_command(first, then):
 def test_a_scan_does_not_end_what_a_fuzz_run_saw():
     entries = updated_entries(night(MIN, command="fuzz"), listed(MAX))
     assert (news(night(), entries), updated_entries(night(), entries)) == ([], entries)
-    assert news(night(MIN._replace(fault=B), command="fuzz"), updated_entries(night(MAX), entries)) == []
+    assert news(night(*by_looks(MIN), command="fuzz"), updated_entries(night(MAX), entries)) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "new"), [(A, B, [B]), (A, A, []), (A, "", []), ("", B, []), ("", "", [])]
+)
+def test_a_fuzzed_graph_that_looks_alike_is_new_if_it_has_another_root(before, now, new):
+    first, later = (night(Bug("Max", fault), ops=["Max"], command="fuzz") for fault in (before, now))
+    entries = updated_entries(first, [])
+    assert news(later, entries) == new
+    assert [(fault.kind, fault.id) for fault in compare(first, later).faults] == [("new", id_) for id_ in new]
+    updated = updated_entries(later, entries)
+    assert (news(first, updated), news(later, updated)) == ([], [])
+    if new:
+        assert [entry.sources for entry in updated] == [(), ()]
+
+
+def test_fuzzed_graphs_match_by_their_looks_under_another_label():
+    first = night(MAX, ops=["Max"], command="fuzz", environments={"default": {}})
+    later = night(MAX._replace(fault=B), ops=["Max"], command="fuzz", environments={"latest": {}})
+    later = replace(later, runs=[replace(run, env="latest") for run in later.runs])
+    assert compare(first, later).items == []
+
+
+def test_a_fuzzed_graph_is_no_worse_than_the_worst_of_its_fault():
+    first = night(MAX, MIN._replace(severity=Severity.EXTREME), ops=["Max", "Min"], command="fuzz")
+    assert compare(first, night(MIN, ops=["Min"], command="fuzz")).items == []
 
 
 @pytest.mark.parametrize("shorten", [lambda entry: entry, lambda entry: Entry(entry.id)])
