@@ -1,6 +1,6 @@
 """Runs a draft on a provider, and tells whether it fails in the same way as another."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -58,28 +58,22 @@ class DraftRunner:
         """What the provider makes of the draft. It is not judged if it fails as its CPU provider does."""
         if not self.takes(draft):
             return _NOT_JUDGED
-        result, is_shared = self._run(draft)
-        if result.symptom and is_shared:
-            on_cpu, _ = replace(
-                self, trial=Trial.on(self.trial.runner.cpu_runner(), Calls(retry=False))
-            )._run(draft)
-            if on_cpu.symptom == result.symptom:
+        expected = self._expected(draft)
+        execution = self.trial.run_expected(expected)
+        result = self._judged(expected, execution)
+        if result.symptom and execution.attempt.mixed:
+            cpu = Trial.on(self.trial.runner.cpu_runner(), Calls(retry=False))
+            if self._judged(expected, cpu.run_expected(expected)).symptom == result.symptom:
                 return _NOT_JUDGED
         return result
 
-    def _run(self, draft: Draft) -> tuple[DraftResult, bool]:
-        """The result, and whether the provider left some node to the CPU provider."""
+    def _expected(self, draft: Draft) -> ExpectedBlock:
         if self.by_onnx_checks:
             draft = renamed(draft, numbered=True)  # a name with a digit is none of an error's words
         block = block_of(draft)
         sources = {name: fixed(tensor) for name, tensor in block.tensors.items()}
         experiment = Experiment(Points(block.subject, sources, block.constants), tolerance=self.tolerance)
-        expected = next(expected_blocks(experiment, block))
-        execution = self.trial.run_expected(expected)
-        is_shared = (
-            not all(taken for *_, taken in execution.placement) and self.trial.target.runtime.falls_back
-        )
-        return self._judged(expected, execution), is_shared
+        return next(expected_blocks(experiment, block))
 
     def _judged(self, expected: ExpectedBlock, execution: Execution) -> DraftResult:
         if not was_run(execution):
