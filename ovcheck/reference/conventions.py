@@ -1,12 +1,15 @@
 """Other readings of the spec, where it is silent, contradicts itself, or changed with no new opset."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import onnx
+from onnx.helper import make_tensor_value_info
 
-from ovcheck.ir.build import build_model, infer_shapes
+from ovcheck.ir.build import INVALID_MODEL, build_model, infer_shapes
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
 from ovcheck.judge.truth import Truth, anywhere, stack_truths
@@ -17,12 +20,14 @@ from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, computing_nodes
 from ovcheck.reference.node import NotBatchable, point_call
 
+_OBJECTED_TO = re.compile(r"\(op_type:(\w+)")  # in an error of onnx's type and shape inference
+
 
 class OtherReading(NamedTuple):
     """One point by another reading of the spec."""
 
     convention: Convention
-    truths: dict[str, Truth] | None  # stacked; None forbids the call, and with none any result is right
+    truths: dict[str, Truth] | None  # stacked; None forbids the call
 
 
 def other_readings(subject: Subject, stacks: Stacks) -> Iterator[OtherReading]:
@@ -69,7 +74,7 @@ class _OtherReader(Interpreter):
 def _graph_readings(graph: Graph, stacks: Stacks) -> list[OtherReading]:
     """The graph's outputs by each convention of its nodes.
 
-    A reading with no result counts only for a lone node, as it would excuse the faults of the others too.
+    A reading that forbids a call counts only for a lone node, as it would excuse the others' faults too.
     """
     nodes = list(computing_nodes(graph))
     found: list[OtherReading] = []
@@ -90,17 +95,35 @@ def _graph_readings(graph: Graph, stacks: Stacks) -> list[OtherReading]:
 
 def body_results(node: Node, tensors: Mapping[str, Array]) -> dict[str, Array]:
     """What the spec's function body gives in the node's own dtypes. Empty if this opset has no body."""
-    import onnx.inliner
     from onnx.reference import ReferenceEvaluator
 
     # onnx can fail on any part of a body, and then that body says nothing.
     with contextlib.suppress(Exception), np.errstate(all="ignore"):
-        model = infer_shapes(
-            build_model(node.with_attributes(**node.settings), tensors, frozenset(), static=True)
-        )
-        name = node.proto.domain, node.proto.op_type
-        body = onnx.inliner.inline_selected_functions(model, [name], inline_schema_functions=True)
+        model = build_model(node.with_attributes(**node.settings), tensors, frozenset(), static=True)
+        body = _with_bodies(model, [node])
         if all(item.op_type != node.proto.op_type for item in body.graph.node):
             results = ReferenceEvaluator(body).run(None, dict(tensors))
             return dict(zip(filter(None, node.outputs), map(np.asarray, results), strict=True))
     return {}
+
+
+def invalid_in_bodies(subject: Subject, tensors: Mapping[str, Array], functions: Sequence[Node]) -> set[str]:
+    """The operators to which onnx objects in a valid call, once those nodes are their function bodies."""
+    with contextlib.suppress(Exception):  # onnx cannot expand every body
+        expanded = _with_bodies(build_model(subject, tensors, frozenset(), static=True), functions)
+        try:
+            infer_shapes(expanded)
+        except INVALID_MODEL as error:
+            return set(_OBJECTED_TO.findall(str(error)))
+    return set()
+
+
+def _with_bodies(model: onnx.ModelProto, functions: Sequence[Node]) -> onnx.ModelProto:
+    """The model with the spec's function bodies in place of those nodes."""
+    from onnx.inliner import inline_selected_functions
+
+    typed = infer_shapes(model)
+    for weight in typed.graph.initializer:  # the inliner does not read a weight's type from the weight
+        typed.graph.value_info.append(make_tensor_value_info(weight.name, weight.data_type, weight.dims))
+    names = [(node.proto.domain, node.proto.op_type) for node in functions]
+    return inline_selected_functions(typed, names, inline_schema_functions=True)

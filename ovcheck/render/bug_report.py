@@ -22,6 +22,7 @@ from ovcheck.repro.plainest import runtime_of
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import (
     DEFAULT_ENV,
+    INVALID_BODY,
     LATEST_ENV,
     FindingKind,
     Presence,
@@ -57,6 +58,7 @@ _FACTS = (
 _PLATFORMS = {"Linux": "Linux", "Windows": "Windows", "Darwin": "Mac"}
 _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
 _OTHER = "Other / Unknown"
+_NEW_ONNX_ISSUE = "https://github.com/onnx/onnx/issues/new/choose"
 
 
 def find_fault(report: Report, wanted: str) -> tuple[Fault, str]:
@@ -112,6 +114,8 @@ def render_bug_report(report: Report, counterexamples: Mapping[str, Counterexamp
 
 def _what_to_do(bug: "_Bug", vendor: Vendor) -> str:
     """Where to file the report, or why there is no need to."""
+    if bug.call and bug.call.convention_code == INVALID_BODY:
+        return f"The runtime only runs ONNX's function body. File this at {_NEW_ONNX_ISSUE}"
     found = newest(bug.report, bug.fault)
     if found is None or found.presence is not Presence.PASSES:
         return f"File this at {vendor.new_issue}"

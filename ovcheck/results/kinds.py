@@ -122,6 +122,8 @@ VAGUE_CAUSES = (None, OPTIMIZER, UNWRITTEN, STRAY_MEMORY)
 # ONNX Runtime itself has these, whichever provider ran the nodes.
 ONNXRUNTIME_CAUSES = (OPTIMIZER, SESSION_OPTION, SHARED_INPUT)
 
+INVALID_BODY = "invalid-body"  # the code of the convention that is ONNX's own fault
+
 DEADLY = (FindingKind.CRASH, FindingKind.TIMEOUT)  # they end a process
 NO_RESULT = (FindingKind.ERROR, *DEADLY)
 ALARMS = (ChangeKind.NEW, ChangeKind.WORSE, ChangeKind.LOST)

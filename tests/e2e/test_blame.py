@@ -88,6 +88,20 @@ def test_a_refusal_to_load_is_one_fault_only_in_the_same_words(run_case, plant_i
     assert blamed(run_case(WHOLE)) == right
 
 
+@pytest.mark.parametrize(("on_cpu", "right"), [("Sigmoid", "cpu"), ("Abs", "")])
+def test_a_session_option_is_onnx_runtimes_fault_if_it_harms_cpu_alike(
+    run_case, plant_in_graphs, on_cpu, right
+):
+    def with_option(edit):
+        return lambda graph, request: request.calls.settings.options and edit(graph, request)
+
+    plant_in_graphs("cpu", with_option(swap("Tanh", on_cpu)))
+    plant_in_graphs("openvino", with_option(swap("Tanh", "Sigmoid")))
+    result = run_case(WHOLE, "--provider", "openvino", "--session-option", "session.disable_prepacking=1")
+    assert [finding["cause"] for finding in result.findings()] == ["session-option"]
+    assert blamed(result) == right
+
+
 def test_two_providers_that_die_on_a_model_which_the_loader_takes_have_a_fault_each(run_case, plant_in):
     for provider in ("cpu", "openvino"):
         plant_in(provider, opening=f"if {OF_THE_CASE}: os._exit(7)")

@@ -42,6 +42,7 @@ graph: |
   g (float16[2,2] x) => (float16[?] y) <float16[2] c = {16384,16896}> { t = Transpose(x) y = MatMul(t, c) }
 inputs: {x: [[1, 2], [3, 4]]}
 """
+INT32_CROP = "op: CenterCropPad\nopset: 18\ninputs: [[1, 2, 3], {value: [2], dtype: int32}]"
 OPENVINO = ("--provider", "openvino")
 
 
@@ -90,6 +91,12 @@ def test_a_pass_that_makes_a_wrong_graph_is_at_fault(run_case, dtype):
     (finding,) = run_case(IDLE_TRANSPOSE.replace("T[", f"{dtype}["), *OPENVINO).findings()
     assert (finding["optimizer_pass"], finding["blamed"]) == ("GemmTransposeFusion", "cpu")
     assert "only_exposed" not in finding
+
+
+def test_an_invalid_function_body_is_one_fault_and_goes_to_onnx(run_case, ovcheck, tmp_path):
+    result = stored(run_case(INT32_CROP), tmp_path)
+    assert {finding["severity"] for finding in result.findings()} == {"convention"}
+    assert "onnx/onnx/issues/new" in bug_report(ovcheck, result)
 
 
 def test_a_split_that_is_wrong_on_one_thread_too_is_not_blamed_on_threads(run_case):

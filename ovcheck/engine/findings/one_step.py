@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ovcheck import reference
-from ovcheck.ir.graph import Graph, Subject
+from ovcheck.ir.graph import Graph, Subject, bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import wiring_of
 from ovcheck.judge.truth import Truth
@@ -32,7 +32,7 @@ def is_one_step_passed_on(block: Block, output: str, got: Array, truth: Truth) -
     graph = block.subject
     if not isinstance(graph, Graph) or truth.outline or dtypes.is_string(truth.dtype) or not truth.fits(got):
         return False
-    if not any(record.numerics.quantizes for record in reference.records(graph)):
+    if not _follows_quantizing(graph, output):
         return False
     with contextlib.suppress(NoReference), np.errstate(all="ignore"):
         moved = [_MovedByAStep(sign).outputs(graph, block.stacks)[output] for sign in (-1, 1)]
@@ -62,13 +62,25 @@ def _step(subject: Subject, output: str, truth: Truth) -> Array | float:
     """The distance between two values of the output, or 0 if the subject does not round it to steps."""
     if not dtypes.is_float(truth.dtype):
         return truth.step if truth.dtype.itemsize <= _WIDEST_QUANTIZED else 0.0
-    if not any(record.numerics.quantizes for record in reference.records(subject)):
+    if not _follows_quantizing(subject, output):
         return 0.0  # dequantizing alone rounds nothing
     if dtypes.is_float8(truth.dtype):
         return ulp(truth.value, truth.dtype)
     if np.any(truth.step) or not isinstance(subject, Graph):
         return truth.step
-    return _step_upstream(subject, output)
+    return _step_upstream(subject, output)  # a runtime may fuse a Clip, and so round its bound to a step
+
+
+def _follows_quantizing(subject: Subject, output: str) -> bool:
+    """Whether the output comes from a node that quantizes, at once or through other nodes."""
+    if not any(record.numerics.quantizes for record in reference.records(subject)):
+        return False
+    quantized: set[str] = set()
+    for node in subject.nodes:
+        # A body may hold the quantizing node, or read its result.
+        if bodies(node) or operator(node.op).numerics.quantizes or not quantized.isdisjoint(node.inputs):
+            quantized.update(filter(None, node.outputs))
+    return output in quantized
 
 
 def _step_upstream(graph: Graph, name: str) -> float:

@@ -1,5 +1,6 @@
 """Whether a wrong result is right by another reading of the spec, or like that of its function body."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ovcheck import reference
 from ovcheck.engine.counts import FindingKey
+from ovcheck.engine.execute import has_function
 from ovcheck.engine.findings.ordinary import as_lone_node
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.ir.node import Node
@@ -16,17 +18,24 @@ from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import Convention
 from ovcheck.plan.points import Block, single_block
-from ovcheck.reference.conventions import body_results, other_readings
-from ovcheck.results.kinds import FindingKind
+from ovcheck.reference.conventions import body_results, invalid_in_bodies, other_readings
+from ovcheck.results.kinds import INVALID_BODY, FindingKind
 
 _NUDGES = 8  # tries of a function body, each of which costs a pass through onnx's evaluator
 _NUDGE_SHARE = 1 / 4096  # enough to change how a float32 sum rounds, and too little to change its size
 _AS_FAR = 4  # errors within this factor count as alike: two ways to round never give the very same error
 _BODY_DIFFERS = "the spec contradicts itself, as its own function body gives such a result too"
+_INVALID_BODY = Convention(
+    INVALID_BODY,
+    "the spec contradicts itself: ONNX's own function body is not valid here, so the fault is ONNX's",
+    keeps_ids=True,
+)
 
 
 def excusing_convention(outcome: JudgedBlock, key: FindingKey, *, is_serious: bool) -> Convention | None:
     """The convention by whose reading of the spec the result is right, if there is one."""
+    if key.kind is FindingKind.ERROR and _is_refused_for_a_body(outcome):
+        return _INVALID_BODY
     block = outcome.expected.block
     is_stated = key.output in outcome.expected.experiment.expect
     for convention, truths in other_readings(block.subject, block.stacks):
@@ -34,9 +43,22 @@ def excusing_convention(outcome: JudgedBlock, key: FindingKey, *, is_serious: bo
             return convention if key.kind is FindingKind.ERROR or not is_serious else None
         if is_stated:
             continue
-        if not truths or (key.output in truths and _is_right_by(truths[key.output], outcome, key.output)):
+        if key.output in truths and _is_right_by(truths[key.output], outcome, key.output):
             return convention
     return None
+
+
+def _is_refused_for_a_body(outcome: JudgedBlock) -> bool:
+    """Whether the model fails to load, at a node that onnx itself rejects in the spec's function body."""
+    execution = outcome.execution
+    block = outcome.expected.block
+    if execution.opened or execution.failure is None:
+        return False
+    functions = [node for node in block.subject.nodes if node.schema and has_function(node)]
+    if not functions:
+        return False
+    named = re.findall(r"\w+", execution.failure.message)
+    return not invalid_in_bodies(block.subject, block.tensors, functions).isdisjoint(named)
 
 
 def _is_right_by(other: Truth, outcome: JudgedBlock, output: str) -> bool:

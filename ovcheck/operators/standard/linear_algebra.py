@@ -230,12 +230,18 @@ _ORDER_OF_CAPITALS = Convention(
 )
 
 
-def _einsum_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+def _einsum_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
+    """The truths if small letters come first or case does not count, and a refusal."""
     equation = call.get("equation")
     kept = [letter for letter in equation if letter.isalpha() and equation.count(letter) == 1]
     mixes_cases = len({letter.isupper() for letter in kept}) == 2
-    if call.node.opset < 28 and "->" not in equation and mixes_cases:
-        yield _ORDER_OF_CAPITALS, []
+    if call.node.opset >= 28 or "->" in equation or not mixes_cases:
+        return
+    dots = "..." if "..." in equation else ""
+    for order in (str.swapcase, str.lower):
+        explicit = f"{equation}->{dots}{''.join(sorted(kept, key=order))}"
+        yield _ORDER_OF_CAPITALS, [_einsum(call.with_setting("equation", explicit))]
+    yield _ORDER_OF_CAPITALS, None
 
 
 def _einsum_probes(context: ProbeContext) -> Iterator[Probe]:

@@ -310,6 +310,19 @@ def _lp_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
         yield _ZERO_NORM, [replace(truth, value=np.where(all_zero, np.nan, truth.value))]
 
 
+_SCALE_OF_ANOTHER_TYPE = Convention(
+    "scale-of-another-type",
+    "the spec was changed with no new opset: as released, ONNX's own function body was not valid "
+    "for a scale of another type",
+    keeps_ids=True,
+)
+
+
+def _rms_readings(call: Call) -> Iterator[tuple[Convention, None]]:
+    if call.raw(0).dtype != call.raw(1).dtype:
+        yield _SCALE_OF_ANOTHER_TYPE, None
+
+
 def _local_response(call: Call, p: Callable[[Array], Array] = np.asarray) -> Array:
     """LRN, with each step passed through `p`. By default nothing is rounded."""
     x = p(call.x)
@@ -357,7 +370,7 @@ OPERATORS = (
         "RMSNormalization",
         _layer_layout,
         probes.layer,
-        spec=Spec(constraints=constraints.layer_normalization),
+        spec=Spec(constraints=constraints.layer_normalization, readings=_rms_readings),
         evaluation=Evaluation(batching=batching.along_axis, cut=cuts.from_axis_on),
         fuzzing=ForFuzzing(draw="layers.row_normalization"),
     ),

@@ -56,11 +56,11 @@ _NO_BATCH_AXIS = Convention(
 )
 
 
-def _dft_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
+def _dft_readings(call: Call) -> Iterator[tuple[Convention, None]]:
     if call.get("inverse") and call.get("onesided"):
         yield _ONESIDED_INVERSE, None
     if call.node.opset < 20 and call.x.ndim == 2:
-        yield _NO_BATCH_AXIS, []
+        yield _NO_BATCH_AXIS, None
 
 
 def _terms(call: Call, signal: Array, axis: int, length: int, shape: tuple[int, ...]) -> Terms:

@@ -7,6 +7,16 @@ ZERO_NORM = "op: LpNormalization\nopset: 13\ninputs: [[[0, 0], [3, 4]]]"
 DIVIDE = "op: Div\ndtype: int32\nopset: 14\ninputs: [[-7, 7], [2, 2]]"
 CROSSED = "op: Clip\nopset: 13\ninputs: [[0, 5], 3, 1]"
 SHIFT = "op: BitShift\ndtype: uint8\nopset: 11\nattributes: {direction: LEFT}\ninputs: [[128, 1], [1, 1]]"
+# Its one query sees both keys, or by the earlier text only the first.
+SHORT_CACHE = """
+op: Attention
+opset: 24
+attributes: {is_causal: 1}
+inputs: [[[[[0]]]], [[[[0], [0]]]], [[[[10], [20]]]], null, null, null, {value: [2], dtype: int64}]
+"""
+OVERFLOWS_FLOAT8 = "op: Cast\nopset: 21\nattributes: {to: 17, saturate: 0}\ninputs: [[1000, 3]]"
+MATRIX_DFT = "op: DFT\nopset: 17\nattributes: {axis: 0}\ninputs: [[[1], [2], [3], [4]]]"
+CAPITALS = "op: Einsum\nopset: 12\nattributes: {equation: aB}\ninputs: [[[1, 2], [3, 4]]]"
 BOXES = (
     "op: NonMaxSuppression\nopset: 11\n"
     "inputs: [[[[0, 0, 2, 2], [{}]]], [[[0.9, 0.8]]], {{value: [2], dtype: int64}}, [{}]]"
@@ -25,6 +35,18 @@ TO_FLOAT8 = graph(
 DEQUANTIZE = graph("y = DequantizeLinear (a, s)", "<float s = {1}>", "int8", "[3, 8]", gives="float")
 TRIPLED = graph("q = QuantizeLinear (a, s)  y = Mul (q, c)", "<float s = {1}, uint8 c = {3}>", gives="uint8")
 PAIR = graph("q = QuantizeLinear (a, s)  y = DequantizeLinear (q, s)", "<float s = {0.5}>", values="[3, 8]")
+CLIPPED_PAIR = graph(
+    "q = QuantizeLinear (a, s)  d = DequantizeLinear (q, s)  y = Clip (d, low, high)",
+    "<float s = {4}, float low = {0}, float high = {9}>",
+    values="[4, 40]",
+)
+BESIDE_QUANTIZING = """
+opset: 21
+graph: |
+  g (int8[2] a, float[2] b) => (float[2] y, uint8[2] q) <float s = {1}> {
+    y = DequantizeLinear (a, s)  q = QuantizeLinear (b, s) }
+inputs: {a: [3, 8], b: [1, 2]}
+"""
 NOOP_IN_GRAPH = graph("t = ReduceL2 <noop_with_empty_axes = 1> (a)  y = Neg (t)")
 DIVIDE_BY_WEIGHT = graph("y = Div (a, c)", "<int32 c = {2}>", "int32", "[-7, 7]")
 RESIZE = """
@@ -49,7 +71,10 @@ def grades(result):
         (TRIPLED, "y += 6", "serious"),
         (PAIR, "y += 0.5", "accuracy"),
         (PAIR, "y += 1", "serious"),
+        (CLIPPED_PAIR, "y[1] = 12", "accuracy"),
+        (CLIPPED_PAIR, "y[1] = 16", "serious"),
         (DEQUANTIZE, "y += 1", "serious"),
+        (BESIDE_QUANTIZING, "y += 1", "serious"),
         ("op: MatMulInteger\ndtype: uint8\ninputs: [[[3]], [[2]]]", "y += 1", "serious"),
         (NOOP, "y[:] = x", "convention"),
         (NOOP, "y[:] = -x", "serious"),
@@ -67,12 +92,63 @@ def grades(result):
         (SHIFT, "y[:] = 255", "serious"),
         (BOXES.format("0, 0, 2, 1", 0.5), "y = y[:1]", "convention"),
         (BOXES.format("5, 5, 6, 6", 0.0), "y = y[:1]", "serious"),
+        (SHORT_CACHE, "y[:] = 10", "convention"),
+        (SHORT_CACHE, "y[:] = 30", "serious"),
+        (
+            OVERFLOWS_FLOAT8,
+            "y = np.where(x > 448, np.uint8(0x7E), y.view(np.uint8)).view(y.dtype)",
+            "extreme",
+        ),
+        (OVERFLOWS_FLOAT8, "y = np.where(x == 3, np.uint8(0x7E), y.view(np.uint8)).view(y.dtype)", "serious"),
+        (MATRIX_DFT, "raise RuntimeError('too few axes')", "convention"),
+        (MATRIX_DFT, "y = np.ones((4, 2), y.dtype)", "serious"),
         ("op: Neg\nsweep: [1]", "raise RuntimeError('Neg only supports:\\n * vectors')", "unsupported"),
     ],
 )
 def test_only_what_the_rule_explains_is_lowered(plant_in_cpu, run_case, case, fault, severity):
     plant_in_cpu(fault)
-    assert grades(run_case(case)) == {(severity, "" if severity == "serious" else "serious")}
+    result = run_case(case)
+    assert grades(result) == {(severity, "" if severity == "serious" else "serious")}
+    # A planted statement that fails by mistake would be serious too.
+    assert {finding["kind"] == "error" for finding in result.findings()} == {fault.startswith("raise")}
+
+
+@pytest.mark.parametrize(
+    ("equation", "fault", "severity"),
+    [("aB->aB", "pass", "convention"), ("aB->aB", "y += 1", "serious"), ("aB->?", "pass", "convention")],
+)
+def test_capitals_excuse_another_order_or_a_refusal(
+    plant_in_cpu, plant_in_graphs, run_case, equation, fault, severity
+):
+    def edit(graph, request):
+        for node in graph.node:
+            if node.op_type == "Einsum":
+                node.attribute[0].s = equation.encode()
+
+    plant_in_cpu(fault)
+    plant_in_graphs("cpu", edit)
+    assert {found for found, _ in grades(run_case(CAPITALS))} == {severity}
+
+
+@pytest.mark.parametrize(("row", "severity"), [([1235] * 17, "convention"), ([1, 2, 3, 5], "serious")])
+def test_nan_in_float16_is_a_convention_only_where_a_one_pass_variance_cancels(
+    plant_in_cpu, run_case, row, severity
+):
+    plant_in_cpu(f"y[x == {row[0]}] = np.nan")
+    case = f"op: LayerNormalization\nopset: 17\ndtype: float16\ninputs: [[{row}], {[1] * len(row)}]"
+    assert {found for found, _ in grades(run_case(case))} == {severity}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "words", "severity"),
+    [("int32", "Max has two types", "convention"), ("int32", "no", "serious"), ("int64", "Max", "serious")],
+)
+def test_a_refusal_is_onnxs_fault_only_at_an_invalid_node_of_a_body(
+    plant_in, run_case, dtype, words, severity
+):
+    plant_in("cpu", opening=f"if b'CenterCropPad' in model: raise RuntimeError({words!r})")
+    case = graph("t = CenterCropPad (a, c)  y = Neg (t)", f"<{dtype}[1] c = {{2}}>")
+    assert {found for found, _ in grades(run_case(case, "--provider", "cpu"))} == {severity}
 
 
 @pytest.mark.parametrize(("steps", "severity"), [(1, "accuracy"), (2, "serious")])
