@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.casefile.discover import bundled_folder
-from ovcheck.casefile.load import load_cases
 from ovcheck.ir.graph import Graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import numpy_type
@@ -203,6 +201,10 @@ SIGNS = {
 
 @cache
 def _link(name: str) -> str:
+    # Late, as YAML is slow to import and most faults are not known.
+    from ovcheck.casefile.discover import bundled_folder
+    from ovcheck.casefile.load import load_cases
+
     return load_cases(bundled_folder() / f"{name}.yaml")[0].link
 
 
