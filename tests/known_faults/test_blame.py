@@ -42,6 +42,14 @@ graph: |
   g (float16[2,2] x) => (float16[?] y) <float16[2] c = {16384,16896}> { t = Transpose(x) y = MatMul(t, c) }
 inputs: {x: [[1, 2], [3, 4]]}
 """
+# OpenVINO loads a model whose input is an output only if it leaves some nodes to the CPU provider.
+INPUT_AS_OUTPUT = """
+opset: 17
+graph: |
+  g (float[2] v, float[2] x) => (float[2] y, float[2] x) {
+    a = Neg(v)  b = Cast <to = 11> (a)  c = Sin(b)  d = Cast <to = 1> (c)  y = Tanh(d) }
+inputs: {v: [1, 2], x: [1, 2]}
+"""
 INT32_CROP = "op: CenterCropPad\nopset: 18\ninputs: [[1, 2, 3], {value: [2], dtype: int32}]"
 OPENVINO = ("--provider", "openvino")
 
@@ -97,6 +105,11 @@ def test_an_invalid_function_body_is_one_fault_and_goes_to_onnx(run_case, ovchec
     result = stored(run_case(INT32_CROP), tmp_path)
     assert {finding["severity"] for finding in result.findings()} == {"convention"}
     assert "onnx/onnx/issues/new" in bug_report(ovcheck, result)
+
+
+def test_an_output_that_is_an_input_is_onnx_runtimes_fault(run_case):
+    (finding,) = run_case(INPUT_AS_OUTPUT, *OPENVINO).findings()
+    assert (finding["cause"], finding["blamed"]) == ("shared-input", "cpu")
 
 
 def test_a_split_that_is_wrong_on_one_thread_too_is_not_blamed_on_threads(run_case):
