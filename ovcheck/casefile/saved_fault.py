@@ -13,7 +13,7 @@ from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import Finding, Report, Run, stable_id
 
 _NEEDED = ("id", "provider", "kind", "digest")
-_KEYS = (*_NEEDED, "env", "output", "cause", "error")
+_KEYS = (*_NEEDED, "env", "output", "cause", "got", "error")
 _NOT_CHECKED = ("name", "description", "link", "fault")  # no change to these keys changes what is run
 _FILE_KEYS = ("model", "file")
 _MOST_WORDS = 40  # of an error; they tell it from another, and keep the case short
@@ -29,12 +29,14 @@ class SavedFault(NamedTuple):
     env: str = ""
     output: str = ""
     cause: str = ""
+    got: str = ""  # the wrong value that the cause explains
     error: str = ""  # the words of the runtime's message
 
     @classmethod
     def of(cls, fault_id: str, run: Run, finding: Finding) -> "SavedFault":
         quote = finding.message.first_quote if finding.message else ""
         words = error_words(quote) if finding.kind is FindingKind.ERROR else []
+        got = finding.example.got_value if finding.cause and finding.example else None
         return cls(
             fault_id,
             provider=finding.blamed or run.provider,
@@ -42,6 +44,7 @@ class SavedFault(NamedTuple):
             env=run.env,
             output=finding.output,
             cause=finding.cause or "",
+            got="" if got is None else str(got),
             error=" ".join(words[:_MOST_WORDS]),
         )
 
@@ -50,7 +53,9 @@ class SavedFault(NamedTuple):
         seen = SavedFault.of(self.id, run, finding)
         if (seen.provider, seen.kind, seen.output) != (self.provider, self.kind, self.output):
             return False
-        if seen.cause and self.cause and seen.cause != self.cause:
+        # Several causes may explain a lone point, so the same wrong value outweighs another cause.
+        has_same_value = bool(self.got) and seen.got == self.got
+        if seen.cause and self.cause and seen.cause != self.cause and not has_same_value:
             return False
         return are_alike(seen.error.split(), self.error.split())
 

@@ -21,7 +21,7 @@ from ovcheck.ir.schemas import numpy_type
 from ovcheck.ir.weights import self_contained
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, containers, dtypes
-from ovcheck.operators.signature import case_dtypes
+from ovcheck.operators.signature import Signature, case_dtypes
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.values import plain_attribute, plain_tensor
 from ovcheck.runtimes.session_options import is_known, spelled
@@ -154,9 +154,18 @@ def node_keys(node: Node, dtype: str) -> dict[str, Any]:
         keys["dtype"] = dtype
     if node.attributes:
         keys["attributes"] = {name: _attribute(name, value) for name, value in node.attributes.items()}
-    if len(node.outputs) > 1 or node.schema.max_output > len(node.schema.outputs):
+    if _needs_output_names(node):
         keys["outputs"] = list(_output_names(node).values())
     return keys
+
+
+def _needs_output_names(node: Node) -> bool:
+    """Whether a case that names no outputs may get others than the node has."""
+    assert node.schema is not None
+    if len(node.outputs) > 1 or node.schema.max_output > len(node.schema.outputs):
+        return True
+    given = [formal for formal, name in zip(node.formal_inputs, node.inputs, strict=False) if name]
+    return Signature(node.op, node.opset).default_outputs(given, node.attributes) is not None
 
 
 def _output_names(node: Node) -> dict[str, str]:

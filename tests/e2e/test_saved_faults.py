@@ -8,6 +8,8 @@ import pytest
 from ovcheck.api.arguments import Arguments
 from ovcheck.api.bisecting import read_bisected_suite
 from ovcheck.api.requests import bisect_request
+from ovcheck.casefile.write import node_keys
+from ovcheck.ir.node import Node
 
 SCAN = ("scan", "Relu", "--dtype", "float32", "--opset", "14", "--provider", "cpu")
 WRONG = "y[x == 2] = 7"
@@ -53,6 +55,18 @@ def test_another_symptom_does_not_take_the_id(ovcheck, saved, plant_in_cpu):
     assert ids(ovcheck("run", saved))["cpu"] != CHOSEN
 
 
+@pytest.mark.parametrize(("got", "keeps_id"), [("inf", True), ("'7.0'", False)])
+def test_another_cause_takes_the_id_only_with_the_same_value(ovcheck, run_case, plant_in_cpu, got, keeps_id):
+    plant_in_cpu("y = np.log1p(np.exp(x))")
+    (fault,) = run_case("op: Softplus\nsweep: [100]\n", "--repro", "cases").report["faults"]
+    (path,) = Path("cases").glob("*/*.yaml")
+    text = path.read_text().replace(fault["id"], CHOSEN)
+    text, count = re.subn(r"cause: naive-float32(,?\s+)got: inf", rf"cause: another\1got: {got}", text)
+    assert count == 1
+    path.write_text(text)
+    assert (ids(ovcheck("run", path))["cpu"] == CHOSEN) == keeps_id
+
+
 def test_another_provider_does_not_take_the_id(ovcheck, saved, plant_in):
     plant_in("openvino", WRONG)
     found = ids(ovcheck("run", saved, "--provider", "cpu", "--provider", "openvino"))
@@ -94,3 +108,9 @@ def test_only_the_same_kernels_stand_in_for_a_provider_in_bisect(saved, package,
     suite = read_bisected_suite(bisect_request(Arguments({"cases": saved, "package": package})))
     (case,) = suite.cases.values()
     assert (case.fault.id, case.fault.provider) == (CHOSEN, provider)
+
+
+@pytest.mark.parametrize(("past", "outputs"), [(["", "", "", "pk", "pv"], ["output"]), ([], None)])
+def test_a_case_names_a_lone_output_only_where_it_would_get_more(past, outputs):
+    node = Node.make("com.microsoft.MultiHeadAttention", 1, ["q", "k", "v", *past], ["y"], {"num_heads": 1})
+    assert node_keys(node, "float32").get("outputs") == outputs
