@@ -16,7 +16,7 @@ from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import InputError
 from ovcheck.render.fault import with_faults
 from ovcheck.results.kinds import Severity
-from ovcheck.results.report import Report
+from ovcheck.results.report import Report, Run
 from ovcheck.results.stored import read_report
 from ovcheck.triage.alike import Member
 
@@ -49,6 +49,12 @@ def _misfit(report: Report) -> str:
     needed = {"fuzz": report.fuzzing, "compare": report.comparison, "bisect": report.releases}
     if needed.get(report.command, report) is None:
         return f"it lacks the results of ovcheck {report.command}"
+    for run in report.runs:
+        if run.published and _finding_ids(run.published) != _finding_ids(run):
+            return f"the published findings of {run.case} are not its own"
+        for finding in run.findings:
+            if report.command == "model" and len(finding.nodes) != len(finding.ops):
+                return f"finding {finding.id} does not have one operator for each node"
     if report.faults is None:
         return ""
     ids = {finding.id for _, finding in report.findings()}
@@ -58,6 +64,10 @@ def _misfit(report: Report) -> str:
     if lone := ids.difference(*(fault.findings for fault in report.faults)):
         return f"finding {min(lone)} is in no fault"
     return ""
+
+
+def _finding_ids(run: Run) -> list[str]:
+    return [finding.id for finding in run.findings]
 
 
 def stored_result(reports: dict[str, Report]) -> CheckResult:
@@ -147,8 +157,9 @@ def write_case_of_fault(paths: Sequence[Path], wanted: str, folder: Path) -> Pat
     if finding.id not in calls:
         why = missing_calls(result, wanted, ["--save-cases", "DIR"])
         raise InputError(" ".join([f"--fault {wanted} has no case to run.", *why]))
-    fault_id = report.fault_id(finding)
-    case = finding_case(fault_id, run, finding, calls[finding.id], fault_id)
+    # The title of a graph's fault may have its case's name.
+    stem = files.file_name("-".join(finding.ops) or run.op)
+    case = finding_case(stem, run, finding, calls[finding.id], report.fault_id(finding))
     for name, content in case.items():
         files.write_whole(folder / name, content, durable=False)
     return folder / next(iter(case))

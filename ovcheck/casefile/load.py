@@ -44,6 +44,7 @@ _KEYS = (
     "alternatives",
 )
 _INPUT_KEYS = (*SOURCES, "shape", "dtype", "constant", "pattern", "at")
+_REPORT_KEYS = ("format", "ovcheck", "runs")  # every JSON report has them
 
 
 class ModelInMemory(str):
@@ -112,6 +113,11 @@ def read_case(document: YamlNode, default_name: str | None) -> Case:
 
 def _read_fields(document: YamlNode, reading: _Reading) -> dict[str, YamlNode]:
     """The case's keys, with misspelt ones corrected. Unknown ones are noted in `reading`."""
+    if isinstance(document.value, dict) and all(key in document.value for key in _REPORT_KEYS):
+        raise document.error(
+            "this is a report, and no case. 'ovcheck report FILE --save-cases DIR' writes its cases, "
+            "and 'ovcheck bisect' takes it with --fault ID."
+        )
     fields = document.fields(_KEYS, reading)
     written = {key.lower(): item for key, item in document.mapping().items()}
     if written.keys() & _SUBJECTS:  # so `mode` is no misspelt `model`

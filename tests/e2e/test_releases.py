@@ -332,5 +332,6 @@ def test_bisect_keeps_the_id_of_a_stored_fault(ovcheck, history):
         ("feedfacecafe", "1.21.0")
     ]
     assert "feedfacecafe" in result.out
+    assert all(run["case"] == run["op"].lower() for run in result.report["runs"])
     shutil.copy("last-report.json", "bisect.json")
     assert ovcheck("report", "bisect.json").out == result.out

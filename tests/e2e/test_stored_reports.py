@@ -203,6 +203,8 @@ def first_finding(data):
         (lambda data: data["faults"][0].update(findings=["other"]), "are missing"),
         (lambda data: data.update(faults=[]), "in no fault"),
         (lambda data: data.update(command="console"), "no command"),
+        (lambda data: data["runs"][0].update(published=data["runs"][0] | {"findings": []}), "not its own"),
+        (lambda data: data.update(command="model") or first_finding(data).update(nodes=["a"]), "each node"),
     ],
 )
 def test_an_edited_report_gives_a_clear_error(ovcheck, fault, change, words):
@@ -220,6 +222,11 @@ def test_a_reports_text_stays_text(ovcheck, fault):
     assert all(name.startswith(f"repro/{fault}-") for name in set(files_in(".")) - before)
     (script,) = Path("repro").glob("*/repro.py")
     assert "marker" not in {getattr(node, "id", "") for node in ast.walk(ast.parse(script.read_text()))}
+
+
+def test_a_report_in_place_of_a_case_gives_one_error(ovcheck, fault):
+    result = ovcheck("bisect", "run.json", "--package", "onnxruntime")
+    assert result.code == 2 and "--fault ID" in result.err and "unknown key" not in result.err
 
 
 def test_it_never_overwrites_the_report_that_it_reads(ovcheck, fault):
