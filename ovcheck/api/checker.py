@@ -88,7 +88,7 @@ class Checker:
         from ovcheck.casefile.saved_fault import with_saved_faults
         from ovcheck.engine.scheduler import check
 
-        self.inputs_read()
+        self._begin("run")
         cases = {name: self._case_info(case) for name, case in suite.cases.items()}
         with self.progress_bar(len(suite.variants)) as progress:
             result = check(
@@ -107,6 +107,13 @@ class Checker:
         input_errors = [*suite.errors, *result.input_errors]
         result = replace(result, input_errors=input_errors, models=_model_files(suite))
         return self._completed(self._triaged(result))
+
+    def _begin(self, command: str) -> None:
+        """Makes the last checks before any work."""
+        from ovcheck.results.stored import check_earlier
+
+        check_earlier(self.baseline, command)
+        self.inputs_read()
 
     def _case_info(self, case: Case) -> CaseInfo:
         from ovcheck.results.report import CaseInfo
@@ -133,7 +140,7 @@ class Checker:
         exhaustive = request.exhaustive
         work = scan_work(request)
         variants = work.variants
-        self.inputs_read()
+        self._begin("scan")
         settings = replace(self.settings, tables=False, exhaustive=exhaustive, packed=not exhaustive)
         named = {variant.case: CaseInfo() for variant in variants} if request.ops else {}
         with self.progress_bar(len(variants)) as progress:
@@ -168,7 +175,7 @@ class Checker:
         work = FuzzPlan(
             request.seed, named, request.graphs, seconds, frozenset(excluded), request.shard or WHOLE
         )
-        self.inputs_read()
+        self._begin("fuzz")
         arguments = [*named, f"--seed {request.seed}"]
         if excluded:
             arguments.append(f"--exclude {','.join(excluded)}")

@@ -11,6 +11,7 @@ from ovcheck.render.own_versions import with_own_versions
 from ovcheck.results.evidence import is_pass
 from ovcheck.results.kinds import Severity
 from ovcheck.results.report import Changes, Report
+from ovcheck.results.stored import check_earlier
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class DiffResult:
 
 def diff_reports(old: Report, new: Report, fail_on: Severity, new_name: str) -> DiffResult:
     """What changed, and whether that is a pass. `new_name` is what a message calls the new report."""
+    check_earlier(old, new.command)
     old = with_faults(old)
     new = with_faults(new)
     changes = compare(old, replace(new, fail_on=fail_on))

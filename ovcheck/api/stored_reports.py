@@ -17,7 +17,7 @@ from ovcheck.errors import InputError
 from ovcheck.render.fault import with_faults
 from ovcheck.results.kinds import Severity
 from ovcheck.results.report import Report, Run
-from ovcheck.results.stored import read_report
+from ovcheck.results.stored import check_earlier, read_report
 from ovcheck.triage.alike import Member
 
 if TYPE_CHECKING:
@@ -103,6 +103,7 @@ def judged_anew(
         raise InputError(
             f"a report of ovcheck {report.command} takes no baseline, accepted list or severity to fail on."
         )
+    check_earlier(baseline, report.command)
     report = replace(report, fail_on=fail_on or report.fail_on, changes=None)
     parts = report.published and replace(report.published, changes=None)
     if accepted is not None:

@@ -85,3 +85,15 @@ def _check_finding(finding: Finding) -> None:
             raise ValueError(f"finding {finding.id} has '{number}' where a number belongs")
     if finding.count < 0:
         raise ValueError(f"finding {finding.id} has a negative count")
+
+
+def check_earlier(earlier: Report | None, command: str) -> None:
+    """Raises InputError if a report on a model is to be held against one of another command.
+
+    They have no run in common, and the model's names would get into pages that do not hide them.
+    """
+    if earlier and earlier.command == "model" and command != "model":
+        raise InputError(
+            f"the earlier report is of ovcheck model, and cannot be compared with ovcheck {command}. "
+            "Give each its own baseline."
+        )

@@ -261,3 +261,18 @@ def test_a_large_integer_is_private(ovcheck, plant_in, body):
     assert ovcheck("model", model[0], *PUBLISH).code == 1
     (saved,) = Path("out/repro").glob("*/model.onnx")
     assert b"9876541" not in b"".join(published()) + onnx.printer.to_text(onnx.load(saved)).encode()
+
+
+def test_a_models_report_is_no_baseline_of_another_command(ovcheck, tmp_path):
+    text = '<ir_version: 9, opset_import: ["": 18]> g (float[2] x) => (float[2] y) { y = Neg(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "secret.onnx")
+    ovcheck("model", "secret.onnx", "--provider", "cpu", "--json", "model.json")
+    ovcheck("scan", "Not", "--provider", "cpu", "--json", "scan.json")
+    for command in (
+        ("scan", "Not", "--baseline", "model.json"),
+        ("report", "scan.json", "--baseline", "model.json"),
+        ("diff", "model.json", "scan.json"),
+    ):
+        result = ovcheck(*command, "--markdown", "page.md")
+        assert result.code == 2 and "its own baseline" in result.err
+        assert not (tmp_path / "page.md").exists()
