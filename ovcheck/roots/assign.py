@@ -1,6 +1,6 @@
 """Gives the findings of a report the ids of their faults, by experiments on one finding of each kind."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from ovcheck.triage.alike import PROVIDER_WIDE, Member, alike_groups
 _CAUSES_OF_USE = (*SESSION_CAUSES, SHARED_INPUT, OVERWRITTEN)
 # Each try at a hang costs a timeout, and the other kinds have no reference that says what is right.
 _NO_EXPERIMENTS = (FindingKind.TIMEOUT, FindingKind.DISAGREE, FindingKind.GROWTH, FindingKind.SLOW)
+_MOST_HANGS = 3  # of one target in the experiments, after which it gets no more
 
 
 class _Answer(NamedTuple):
@@ -38,25 +39,31 @@ class _Answer(NamedTuple):
     error: str = ""  # a failure of ovcheck itself
 
 
-def with_roots(result: CheckResult, pool: Pool, jobs: int) -> CheckResult:
+def with_roots(
+    result: CheckResult, pool: Pool, jobs: int, progress: Callable[[float], None] = lambda share: None
+) -> CheckResult:
     """The result in which each finding has its fault's id, where experiments tell it.
 
-    Ctrl-C ends the experiments. The remaining findings are then grouped by their looks.
+    `progress` is told what share of the experiments is done. Ctrl-C ends them, and the remaining findings
+    are then grouped by their looks.
     """
     if result.interrupted or not result.counterexamples:
         return result
     kinds = list(_kinds_of_findings(result))
     answers: dict[str, _Answer] = {}
+    hung: list[str] = []
 
     def answer(members: list[Member]) -> None:
         run, finding = members[0]
-        found = _answer(pool, run, finding, result.counterexamples[finding.id])
+        found = _answer(pool, run, finding, result.counterexamples[finding.id], hung)
         answers.update({other.id: found._replace(trigger=None) for _, other in members} | {finding.id: found})
 
     with ThreadPoolExecutor(jobs) as threads:
         try:
-            list(threads.map(answer, kinds))
+            for done, _ in enumerate(threads.map(answer, kinds), 1):
+                progress(done / len(kinds))
         except KeyboardInterrupt:
+            threads.shutdown(wait=False, cancel_futures=True)
             pool.close()
             result = replace(result, interrupted=True)
     return _with_answers(result, answers)
@@ -91,7 +98,8 @@ def _probe_and_symptom(member: Member) -> tuple[object, ...]:
     return run.case, run.dtype, finding.probe, finding.region, kind, finding.blamed
 
 
-def _answer(pool: Pool, run: Run, finding: Finding, call: Counterexample) -> _Answer:
+def _answer(pool: Pool, run: Run, finding: Finding, call: Counterexample, hung: list[str]) -> _Answer:
+    """The finding's fault and trigger. `hung` gets the target's label each time that an experiment hangs."""
     ops = tuple(node.op for node in call.subject.nodes)
     has_cause = finding.cause not in VAGUE_CAUSES
     # A cause and the values that it strikes say all that a title needs.
@@ -103,12 +111,17 @@ def _answer(pool: Pool, run: Run, finding: Finding, call: Counterexample) -> _An
     if only_nodes and is_lone and not _may_be_synonym(ops[0]):
         return _Answer(_id_by_cause(run, finding, ops))
 
-    from ovcheck.roots.experiments import trace  # most runs of a case need none of it
+    from ovcheck.roots.experiments import Traced, trace  # most runs of a case need none of it
+    from ovcheck.roots.outcome import Hung
 
+    traced = Traced()
     with pool.runner_set() as runners, np.errstate(all="ignore"):
         runner = next(runner for runner in runners if runner.target.label == run.target)
         try:
-            traced = trace(runner, finding, call, only_nodes=only_nodes)
+            if hung.count(run.target) < _MOST_HANGS:
+                traced = trace(runner, finding, call, only_nodes=only_nodes)
+        except Hung:
+            hung.append(run.target)
         except Exception as error:
             runner.discard()  # it may be in the middle of a reply
             return _Answer(error="" if pool.closed else own_failure(f" on the trigger of {run.case}", error))

@@ -25,6 +25,10 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Failure
 
 
+class Hung(Exception):
+    """A draft hung the provider. Each further one might cost another timeout."""
+
+
 class DraftResult(NamedTuple):
     """What a provider made of a draft. It is right if it was judged and has no symptom."""
 
@@ -76,6 +80,8 @@ class DraftRunner:
         return next(expected_blocks(experiment, block))
 
     def _judged(self, expected: ExpectedBlock, execution: Execution) -> DraftResult:
+        if execution.failure and execution.failure.kind is FindingKind.TIMEOUT:
+            raise Hung
         if not was_run(execution):
             return _NOT_JUDGED
         judged = self.trial.judge(expected, execution)
