@@ -127,6 +127,14 @@ def same_results(one: Draft, other: Draft) -> bool:
     return all(are_close(one.values[name], other.values[other_name]) for name, other_name in pairs)
 
 
+def same_numbers(one: Draft, other: Draft) -> bool:
+    """Whether two forms of a call in other dtypes have equal inputs and right results."""
+    return all(
+        are_close(tensor.astype(np.float64), other.values[name].astype(np.float64))
+        for name, tensor in one.values.items()
+    )
+
+
 def differ_in_dtypes(one: Draft, other: Draft) -> bool:
     """Whether they have the same operators and tensors, of which some have another dtype."""
     if one.ops != other.ops or one.values.keys() != other.values.keys():

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.results.kinds import FindingKind, Severity
@@ -52,6 +53,8 @@ def key_settings(search: TriggerSearch) -> list[NodeSetting]:
 def _traits(shown: Shown) -> list[str]:
     needs = [Need.EXACT_VALUES if need is Need.ZERO else need for need in shown.needs]  # zeros may be ties
     traits = [*needs, *sorted(set(map(_kind_of, shown.dtypes)))]
+    if shown.like_integer is not None:
+        traits.append(shown.like_integer.name)
     if shown.fed:
         traits.append("fed")
     if shown.missing:
@@ -79,7 +82,7 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     if Need.EMPTY in traits:
         shares_kernel = shown.unwritten and operator(op).numerics.quantized_product
         return "quantized product" if shares_kernel else op, symptom.kind, Need.EMPTY
-    if is_serious and not traits and len(settings) == 1 and is_plain_setting(settings[0]):
+    if is_serious and not traits and len(settings) == 1 and _may_be_unimplemented(settings[0], search):
         return op, *keys  # a setting that is not implemented gives wrong values, wrong shapes and errors
     if is_serious and not settings and traits == [Need.VECTOR]:
         return op, *traits  # and so does a factor that is taken for a matrix
@@ -99,6 +102,13 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     # Each axis of such a node can shrink to 1, so the fault needs those that have not.
     sizes = {size for shape in shapes for size in shape if size > 1 and symptom.kind is not FindingKind.CRASH}
     return op, symptom.kind, symptom.severity, ranks, *sorted(sizes)
+
+
+def _may_be_unimplemented(setting: NodeSetting, search: TriggerSearch) -> bool:
+    """False for a crash, and for a size such as `hidden_size`, which every call has."""
+    if not is_plain_setting(setting) or search.symptom == Symptom(FindingKind.CRASH):
+        return False
+    return setting in search.shown.cures or setting.picks_a_behaviour or setting.name in ("axis", "axes")
 
 
 def is_plain_setting(setting: NodeSetting) -> bool:

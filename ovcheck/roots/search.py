@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from ovcheck.engine.findings.stray_memory import is_filler
 from ovcheck.engine.shrink import Shrinker
 from ovcheck.fuzzing import shrink
@@ -17,7 +19,14 @@ from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.results.kinds import NO_RESULT, FindingKind
 from ovcheck.results.trigger import Need
 from ovcheck.roots import changes
-from ovcheck.roots.drafts import differ_in_dtypes, function_body, is_elementwise_part, is_lone, same_results
+from ovcheck.roots.drafts import (
+    differ_in_dtypes,
+    function_body,
+    is_elementwise_part,
+    is_lone,
+    same_numbers,
+    same_results,
+)
 from ovcheck.roots.other_operators import each_node_alone, namesake, related_operators, stand_ins
 from ovcheck.roots.outcome import DraftResult, DraftRunner, errs_alike, gives_the_same, repeats_some_values
 from ovcheck.roots.settings import (
@@ -32,6 +41,7 @@ from ovcheck.roots.settings import (
 )
 
 _CRASH = Symptom(FindingKind.CRASH)
+_INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (64, 32, 16, 8)]
 _ATTEMPTS = 40  # in each stage; a node has a dozen settings at most, and each attempt costs a session
 
 
@@ -41,6 +51,8 @@ class Shown:
 
     needs: list[Need] = field(default_factory=list)
     dtypes: list[DType] = field(default_factory=list)  # in whose place float32 has no such fault
+    # The first integer dtype with the very same fault, if one of those is an integer.
+    like_integer: DType | None = None
     fed: list[str] = field(default_factory=list)  # names of the draft's tensors
     missing: list[int] = field(default_factory=list)  # positions among a lone node's inputs
     cures: list[NodeSetting] = field(default_factory=list)  # without any one of these, the fault is gone
@@ -96,6 +108,7 @@ class TriggerSearch:
         self._shrink(each_without_one_setting)
         if is_lone(self.draft):
             self._try_constant_sizes()
+            self._try_other_integers()
         self._note_what_is_seen()
         self._note_the_cures()
         if is_lone(self.draft) and not self.shown.explains:
@@ -204,6 +217,22 @@ class TriggerSearch:
                 if not self._shrinker.offer([plain]) and self._result(plain).judged:
                     self.shown.dtypes.append(dtype)
 
+    def _try_other_integers(self) -> None:
+        """Looks for the first integer dtype that has the very same fault, or may have it."""
+        own = next((dtype for dtype in self.shown.dtypes if dtype in _INTEGERS), None)
+        if own is None:
+            return
+        self.shown.like_integer = own
+        for dtype in _INTEGERS[: _INTEGERS.index(own)]:
+            for other in shrink.valid([partial(as_type, self.draft, own, dtype)]):
+                if same_numbers(self.draft, other):
+                    may_be_alike = self._has_the_fault(other)
+                else:  # the call wraps round in one of them, so the experiment tells nothing
+                    may_be_alike = dtype.itemsize >= own.itemsize
+                if may_be_alike:
+                    self.shown.like_integer = dtype
+                    return
+
     def _try_constant_sizes(self) -> None:
         """Makes constants of a lone node's sizes and indices."""
         sizes = [name for name in setting_inputs(self.draft.nodes[0]) if name in self.draft.fed]
@@ -265,5 +294,17 @@ class TriggerSearch:
             has_the_trigger = attributes <= related.nodes[0].attributes.keys()
             may_be_alike = not gives_values or changes.compute_the_same(self.draft, related)
             if has_the_trigger and may_be_alike and self._is_wrong_alike(related):
+                if gives_values and self._parts_at_other_sizes(related):
+                    continue
                 self.shown.like = related.ops[0]
                 return
+
+    def _parts_at_other_sizes(self, related: Draft) -> bool:
+        """Whether a larger call has the fault too, and the related operator computes something else there.
+
+        Of a single element, the maximum is also the sum.
+        """
+        larger = list(shrink.valid(partial(changes.at_other_sizes, item) for item in (self.draft, related)))
+        if len(larger) < 2 or changes.compute_the_same(*larger):
+            return False
+        return self._result(larger[0]).symptom == self.symptom
