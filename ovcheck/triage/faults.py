@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ovcheck.results.kinds import VAGUE_CAUSES, Severity
+from ovcheck.results.kinds import NO_RESULT, VAGUE_CAUSES, FindingKind, Severity
 from ovcheck.results.report import Report
 from ovcheck.results.trigger import ORDINARY_VALUES, Trigger
 from ovcheck.text import grouped
@@ -71,7 +71,9 @@ def _of_one_root(members: Sequence[Member], by_looks: Mapping[str, str]) -> Iter
     for alike in grouped(traced, lambda member: (_target(member), by_looks[member[1].id])):
         yield from _pairs(alike, _overlaps)
     for same_operator in grouped(filter(_has_no_cause, traced), _operator_and_traits):
-        yield from _pairs(same_operator, _only_adds_untested_settings)
+        yield from _pairs(same_operator, _needs_the_same_settings)
+        for same_symptom in grouped(same_operator, _symptom):
+            yield from _pairs(same_symptom, _only_adds_untested_settings)
 
 
 def _pairs(
@@ -114,14 +116,25 @@ def _operator_and_traits(member: Member) -> tuple[object, ...]:
     trigger = _trigger(member)
     needs = [need for need in trigger.needs if need not in ORDINARY_VALUES]
     traits = *trigger.ops, *needs, *trigger.dtypes, *trigger.fed, *trigger.missing
-    return _target(member), member[1].optimizer_pass, traits
+    return _target(member), member[1].optimizer_pass, member[1].kind is FindingKind.CRASH, traits
+
+
+def _symptom(member: Member) -> tuple[object, ...]:
+    _, finding = member
+    kind = finding.kind if finding.kind in (*NO_RESULT, FindingKind.SHAPE) else FindingKind.VALUE
+    return kind, finding.error_words
+
+
+def _needs_the_same_settings(one: Trigger, plainer: Trigger) -> bool:
+    """Whether both rest on a setting that was shown to matter, unlike a size that every call has.
+
+    Their symptoms may then differ, as a wrong shape soon becomes an error.
+    """
+    return plainer.keys != plainer.untested and _only_adds_untested_settings(one, plainer)
 
 
 def _only_adds_untested_settings(one: Trigger, plainer: Trigger) -> bool:
-    """Whether it has the plainer trigger's settings, and no further one that it was shown to need.
-
-    Their symptoms may differ, as a wrong shape soon becomes an error.
-    """
+    """Whether it has the plainer trigger's settings, and no further one that it was shown to need."""
     if plainer.on_data and one.keys == plainer.keys:
         return False
     needed = set(one.keys) - set(one.untested)
