@@ -248,7 +248,9 @@ class Checker:
             return result
         from ovcheck.roots.assign import with_roots
 
-        return with_roots(self._with_backtraces(result), self.pool, self.settings.jobs)
+        result = self._with_backtraces(result)
+        with self.progress_bar(1) as progress:
+            return with_roots(result, self.pool, self.settings.jobs, progress)
 
     def _with_backtraces(self, result: CheckResult, limit: TimeLimit | None = None) -> CheckResult:
         from ovcheck.triage.crashes import with_backtraces
