@@ -1,11 +1,15 @@
 """Bugs that are planted in the CPU provider: one bug is one fault, and two bugs are never one."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+
+from ovcheck.results.kinds import FindingKind
+from ovcheck.runtimes.client import Failure, Runner
 
 CPU = ("--provider", "cpu")
 
@@ -178,3 +182,88 @@ def test_ids_stay_as_accepted_lists_hold_them(run_case, plant, name, id_):
     bug, text = BUGS[name]
     plant(bug)
     assert [fault["id"] for fault in serious(run_case(text, *CPU))] == [id_]
+
+
+def run_all(ovcheck, tmp_path, texts, *arguments):
+    """Runs the cases in one command, in which the experiments must not fail."""
+    for number, text in enumerate(texts):
+        (tmp_path / f"case{number}.yaml").write_text(text)
+    result = ovcheck("run", *sorted(tmp_path.glob("*.yaml")), *CPU, "--jobs", 1, *arguments)
+    assert result.code == 1, result.err
+    return result
+
+
+def sizes_of_faults(result):
+    return sorted(len(fault["findings"]) for fault in serious(result))
+
+
+def of_integers(op, dtypes):
+    return f"op: {op}\nopset: 18\ndtype: [{dtypes}]\ninputs: [{{value: [1, 2, 3]}}]\n"
+
+
+def test_bugs_of_two_dtypes_in_one_case_stay_apart(ovcheck, plant, tmp_path):
+    codes = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.INT8, onnx.TensorProto.INT64
+    plant(*(("Abs", of_type(code), shift) for shift, code in enumerate(codes, 1)))
+    result = run_all(ovcheck, tmp_path, [of_integers("Abs", "float32, float64, int8, int64")])
+    assert sizes_of_faults(result) == [1, 1, 1, 1]
+
+
+def test_one_bug_of_all_integers_is_one_fault(ovcheck, plant, tmp_path):
+    codes = onnx.TensorProto.INT8, onnx.TensorProto.UINT32, onnx.TensorProto.INT64
+    plant(*(("Abs", of_type(code), 1) for code in codes))
+    assert sizes_of_faults(run_all(ovcheck, tmp_path, [of_integers("Abs", "int8, uint32, int64")])) == [3]
+
+
+def test_operators_that_agree_only_on_the_smallest_call_stay_apart(ovcheck, plant, tmp_path):
+    plant(*((op, always, 1) for op in ("ReduceSum", "ReduceMax", "Mul", "Div")))
+    texts = [case("ReduceSum"), case("ReduceMax"), case("Mul", more=", 1.0"), case("Div", more=", 1.0")]
+    assert sizes_of_faults(run_all(ovcheck, tmp_path, texts)) == [1, 1, 1, 1]
+
+
+def test_one_elementwise_bug_is_one_fault_at_any_shapes(ovcheck, plant, tmp_path):
+    plant(("Add", always, 1))
+    texts = [case("Add", more=more) for more in (", 2.0", ", {value: [1, 2, 3], constant: true}")]
+    (fault,) = serious(run_all(ovcheck, tmp_path, texts))
+    assert fault["title"] == "Add gives a wrong value"
+
+
+ONLY_LAST_STATE = """
+graph: |
+  <ir_version: 9, opset_import: ["": 18]>
+  g (float[STEPS,1,1] a) => (float[1,1,1] h) <float[1,4,1] w = {1, 2, 3, 4}> {
+    "", h = LSTM<hidden_size=1>(a, w, w)
+  }
+inputs:
+  a: {random: {low: -1, high: 1, count: 1}}
+"""
+
+
+def test_a_size_that_every_call_has_joins_no_bugs(ovcheck, plant_in, tmp_path):
+    plant_in("cpu", "y += 1; assert len(x) < 3, 'the buffer has been freed'")
+    texts = [ONLY_LAST_STATE.replace("STEPS", steps) for steps in "23"]
+    result = run_all(ovcheck, tmp_path, texts)
+    assert sizes_of_faults(result) == [1, 1]
+    assert all(finding["trigger"] for finding in result.findings())
+
+
+def test_a_related_operator_may_need_an_attribute(ovcheck, plant, tmp_path):
+    plant(("Det", always, 1))  # Einsum comes before it
+    assert sizes_of_faults(run_all(ovcheck, tmp_path, [case("Det", shape="[2, 2]")])) == [1]
+
+
+def test_changed_calls_that_hang_end_the_experiments(ovcheck, plant, tmp_path, monkeypatch):
+    ops = "Sin", "Cos", "Tan", "Exp", "Sinh"
+    plant(*((op, always, 1) for op in ops))
+    real, hangs = Runner.run, []
+
+    def run(self, request):
+        reply = real(self, request)
+        if "x1" not in request.feeds:  # as only the experiments name an input
+            return reply
+        hangs.append(request)
+        hang = Failure(FindingKind.TIMEOUT, "no answer")
+        return replace(reply, slices=[part._replace(result=hang) for part in reply.slices])
+
+    monkeypatch.setattr(Runner, "run", run)
+    assert sizes_of_faults(run_all(ovcheck, tmp_path, map(case, ops))) == [1] * len(ops)
+    assert len(hangs) == 3
