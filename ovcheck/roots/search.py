@@ -219,16 +219,16 @@ class TriggerSearch:
 
     def _try_other_integers(self) -> None:
         """Looks for the first integer dtype that has the very same fault, or may have it."""
-        own = next((dtype for dtype in self.shown.dtypes if dtype in _INTEGERS), None)
-        if own is None:
+        needed = next((dtype for dtype in self.shown.dtypes if dtype in _INTEGERS), None)
+        if needed is None:
             return
-        self.shown.like_integer = own
-        for dtype in _INTEGERS[: _INTEGERS.index(own)]:
-            for other in shrink.valid([partial(as_type, self.draft, own, dtype)]):
+        self.shown.like_integer = needed
+        for dtype in _INTEGERS[: _INTEGERS.index(needed)]:
+            for other in shrink.valid([partial(as_type, self.draft, needed, dtype)]):
                 if same_numbers(self.draft, other):
                     may_be_alike = self._has_the_fault(other)
                 else:  # the call wraps round in one of them, so the experiment tells nothing
-                    may_be_alike = dtype.itemsize >= own.itemsize
+                    may_be_alike = dtype.itemsize >= needed.itemsize
                 if may_be_alike:
                     self.shown.like_integer = dtype
                     return
