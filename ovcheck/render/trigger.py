@@ -4,6 +4,7 @@ from ovcheck.results.trigger import ORDINARY_VALUES, Need, Trigger
 from ovcheck.text import listed
 
 _NEEDS = {
+    Need.NEGATIVE_AXIS: "a negative axis",
     Need.DYNAMIC: "dynamic dimensions",
     Need.EMPTY: "an empty tensor",
     Need.SCALAR: "a scalar",

@@ -10,6 +10,7 @@ class Need(OpenEnum):
     """A trait of a call without which its fault is gone. Ids rest on the values."""
 
     OLD_OPSET = auto()
+    NEGATIVE_AXIS = auto()
     DYNAMIC = auto()
     EMPTY = auto()
     SCALAR = auto()

@@ -36,6 +36,7 @@ _MOST_HANGS = 3  # of one target in the experiments, after which it gets no more
 class _Answer(NamedTuple):
     fault: str = ""
     trigger: Trigger | None = None
+    is_slight: bool = False
     error: str = ""  # a failure of ovcheck itself
 
 
@@ -56,7 +57,7 @@ def with_roots(
     def answer(members: list[Member]) -> None:
         run, finding = members[0]
         found = _answer(pool, run, finding, result.counterexamples[finding.id], hung)
-        answers.update({other.id: found._replace(trigger=None) for _, other in members} | {finding.id: found})
+        answers.update({other.id: _Answer(found.fault) for _, other in members} | {finding.id: found})
 
     with ThreadPoolExecutor(jobs) as threads:
         try:
@@ -131,7 +132,7 @@ def _answer(pool: Pool, run: Run, finding: Finding, call: Counterexample, hung: 
         return _Answer(_fault_id(run, finding, *traced.ops, call.convention_code), traced.trigger)
     if call.convention_code or traced.root is None:
         return _Answer(trigger=traced.trigger)
-    return _Answer(_fault_id(run, finding, *traced.root), traced.trigger)
+    return _Answer(_fault_id(run, finding, *traced.root), traced.trigger, traced.is_slight)
 
 
 def _may_be_synonym(op: str) -> bool:
@@ -157,6 +158,9 @@ def _with_answers(result: CheckResult, answers: Mapping[str, _Answer]) -> CheckR
 
     def answered(finding: Finding) -> Finding:
         answer = answers.get(finding.id, _Answer())
+        if answer.is_slight:
+            first_judged = finding.lowered_from or finding.severity
+            finding = structs.replace(finding, severity=Severity.ACCURACY, lowered_from=first_judged)
         return structs.replace(finding, fault=finding.fault or answer.fault, trigger=answer.trigger)
 
     report = result.report

@@ -13,17 +13,19 @@ from ovcheck.engine.findings.ordinary import ordinary_values
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_nodes import varying_tensors
 from ovcheck.fuzzing.candidates.plainer_tensors import data_of
-from ovcheck.fuzzing.draft import Draft, Unfit
+from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
 from ovcheck.ir.schemas import default_opset
 from ovcheck.ir.wiring import Wiring
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.constraints.check import fits
 from ovcheck.operators.registry import operator
 from ovcheck.results.trigger import Need
 from ovcheck.roots.drafts import node_with_settings, same_results
 
 Change = Callable[[Draft], Draft]
 
+_AXES = ("axis", "axes")
 _NUDGE = 1 / 32  # of a value; it breaks a tie in float16 too, and keeps the value's size
 # No activation passes both the large multiples and their negatives on. Asin and its like need the small ones.
 _OTHER_FACTORS = (7.25, -7.25, 0.125)
@@ -47,6 +49,24 @@ def _at_default_opset(draft: Draft) -> Draft:
         nodes.append(later)
         tensors |= sizes
     return replace(draft, opset=opset).changed(nodes, tensors, {*draft.constants, *tensors})
+
+
+def _positive_axes(draft: Draft) -> Draft:
+    nodes = []
+    tensors = {}
+    for node in draft.nodes:
+        # An operator that adds axes counts them in its result.
+        rank = max(draft.values[name].ndim for name in (*node.inputs[:1], *node.outputs[:1]) if name)
+        axes = {name: np.array(node.attributes[name]) for name in _AXES if name in node.attributes}
+        negative = {name: (value % (rank or 1)).tolist() for name, value in axes.items() if (value < 0).any()}
+        nodes.append(rebuilt(node, attributes={**node.attributes, **negative}) if negative else node)
+        for name, formal in zip(node.inputs, node.formal_inputs, strict=False):
+            if formal in _AXES and name in draft.tensors and (draft.tensors[name] < 0).any():
+                tensors[name] = np.asarray(draft.tensors[name] % (rank or 1))
+    positive = draft.changed(nodes, tensors)
+    if (not tensors and nodes == list(draft.nodes)) or not same_results(draft, positive):
+        raise Unfit
+    return positive
 
 
 def _static(draft: Draft) -> Draft:
@@ -236,6 +256,23 @@ def has_unused_input(draft: Draft) -> bool:
     return any(name not in read for name in draft.fed)
 
 
+def only_the_worst_element(draft: Draft, got: Array) -> Draft:
+    """A lone elementwise node with just the operands of the element that is furthest off, at their ranks."""
+    right = draft.values[draft.outputs[0]]
+    if not operator(draft.ops[0]).numerics.elementwise or got.shape != right.shape or right.size < 2:
+        raise Unfit
+    errors = np.nan_to_num(np.abs(got.astype(np.float64) - right.astype(np.float64)), nan=np.inf)
+    worst = np.argmax(np.where(dtypes.same_values(got, right), 0, errors))
+    tensors = {}
+    for name, tensor in draft.tensors.items():
+        if not fits(tensor.shape, right.shape):  # it runs along `axis`
+            raise Unfit
+        tensors[name] = np.full(
+            [1] * tensor.ndim, np.broadcast_to(tensor, right.shape).flat[worst], tensor.dtype
+        )
+    return draft.changed(tensors=tensors)
+
+
 def at_other_sizes(draft: Draft) -> Draft:
     """The draft with one more entry on each axis of its data."""
     data = {name: tensor for name, tensor in data_of(draft).items() if tensor.ndim and tensor.size}
@@ -245,6 +282,7 @@ def at_other_sizes(draft: Draft) -> Draft:
 # In the order in which they are tried, as an earlier trait may be the reason for a later one.
 OF_THE_CALL: Mapping[Need, Change] = {
     Need.OLD_OPSET: _at_default_opset,
+    Need.NEGATIVE_AXIS: _positive_axes,
     Need.DYNAMIC: _static,
     Need.EMPTY: _filled,
     Need.SCALAR: _no_scalars,

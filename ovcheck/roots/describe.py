@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from ovcheck.fuzzing.candidates.plainer_tensors import data_of
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.symptom import WRONG
 from ovcheck.fuzzing.text import renamed
 from ovcheck.ir.schemas import TYPE_VALUED
-from ovcheck.numerics import DType, dtypes
+from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.results.trigger import Need, Trigger
 from ovcheck.roots.drafts import is_lone
-from ovcheck.roots.formula import formula, is_quantize_step, named_tensors
+from ovcheck.roots.formula import formula, named_tensors
 from ovcheck.roots.identity import is_plain_setting, key_settings
 from ovcheck.roots.pattern_names import pattern_name
 from ovcheck.roots.search import Shown, TriggerSearch
@@ -24,15 +25,19 @@ from ovcheck.roots.settings import (
     values_text,
 )
 
+# Optimizers know a pattern only in its usual form, so these say nothing of its fault.
+_OF_EVERY_PATTERN = (Need.NEGATIVE_AXIS, Need.UNEVEN_CONSTANT)
 # A title has no room for more.
 _FEW_VALUES = 2
 _FEW_SIZES = 10
 
 
-def trigger_of(search: TriggerSearch) -> Trigger:
+def trigger_of(search: TriggerSearch, as_found: Draft) -> Trigger:
+    """`as_found` is the graph before any stand-in, which is the one that a report prints."""
     if is_lone(search.draft):
         return _of_lone_node(search)
-    return _of_graph(renamed(search.draft), search.draft, search.shown)
+    draft = search.draft if search.draft.ops == as_found.ops else as_found
+    return _of_graph(renamed(draft), search.shown, gives_values=search.symptom == WRONG)
 
 
 def _of_lone_node(search: TriggerSearch) -> Trigger:
@@ -89,7 +94,7 @@ def _dtypes(draft: Draft, names: Mapping[str, str]) -> list[str]:
     first_with: dict[DType, str] = {}
     for name, formal in names.items():
         dtype = draft.tensors[name].dtype
-        if formal not in is_fixed and (name in data_of(draft) or dtypes.is_float(dtype)):
+        if formal not in is_fixed and (name in data_of(draft) or dtype != dtypes.INT64):
             first_with.setdefault(dtype, formal)
     if not any(dtypes.is_float(dtype) and dtype != dtypes.FLOAT32 for dtype in first_with):
         first_with.pop(dtypes.FLOAT32, None)
@@ -115,25 +120,25 @@ def _operands(draft: Draft, names: Mapping[str, str], *, with_values: bool) -> l
     return texts
 
 
-def _of_graph(plain: Draft, draft: Draft, shown: Shown) -> Trigger:
-    """`plain` is the draft with the names that the formula has."""
-    pattern = pattern_name(plain)
-    needs_sizes = not (shown.any_sizes and shown.explains)
-    settings = []
-    for item in shown.cures:
-        if item.kind == "input" and is_quantize_step(item.node):  # the formula leaves it out
-            settings.append("a zero point")
-        elif pattern and item.picks_a_behaviour:
-            settings.append(item.text(draft))
+def _of_graph(draft: Draft, shown: Shown, *, gives_values: bool) -> Trigger:
+    pattern = pattern_name(draft)
+    choices = [item for item in shown.cures if item.picks_a_behaviour]
+    operands = [_graph_operand(name, draft.tensors[name], gives_values) for name in named_tensors(draft)]
     return Trigger(
         ops=draft.ops,
         opset=draft.opset,
-        settings=list(dict.fromkeys(settings)),
-        dtypes=[dtypes.name_of(dtype) for dtype in shown.dtypes],
-        needs=shown.needs,
-        formula=formula(plain),
+        # A formula has them too, but a pattern's name comes first.
+        settings=list(dict.fromkeys(attribute_text(item.node, item.name) for item in choices if pattern)),
+        needs=[need for need in shown.needs if not (pattern and need in _OF_EVERY_PATTERN)],
+        formula=formula(draft),
         pattern=pattern,
-        operands=[f"{name} {list(plain.tensors[name].shape)}" for name in named_tensors(plain)]
-        if needs_sizes
-        else [],
+        operands=operands,
     )
+
+
+def _graph_operand(name: str, tensor: Array, with_values: bool) -> str:
+    """Such as "x [2, 3]" or "int8 x=[-1]". A few integers are always given, as they may be sizes."""
+    dtype = "" if tensor.dtype == dtypes.FLOAT32 else f"{dtypes.name_of(tensor.dtype)} "
+    if 0 < tensor.size <= _FEW_VALUES and (with_values or dtypes.is_integer(tensor.dtype)):
+        return f"{dtype}{name}={values_text(tensor)}"
+    return f"{dtype}{name} {list(tensor.shape)}"

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ovcheck.engine.trial import Trial
-from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import NO_RESULT, STRAY_MEMORY, UNWRITTEN, FindingKind, Severity
@@ -14,8 +13,10 @@ from ovcheck.results.trigger import Trigger
 from ovcheck.roots.describe import trigger_of
 from ovcheck.roots.drafts import draft_of, is_lone
 from ovcheck.roots.identity import Root, root_of
+from ovcheck.roots.nodes import SLIGHTLY_OFF, drop_nodes, replace_nodes, take_a_synonym
 from ovcheck.roots.outcome import DraftRunner
 from ovcheck.roots.search import TriggerSearch
+from ovcheck.roots.smallest import SmallestCall
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.worker.session_settings import SessionSettings
@@ -27,47 +28,56 @@ class Traced(NamedTuple):
     root: Root | None = None
     trigger: Trigger | None = None
     ops: tuple[str, ...] = ()  # of the nodes in which its fault lies
+    is_slight: bool = False  # its wrong values are only what later nodes make of a slight error
 
 
 def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes: bool) -> Traced:
     """Looks for the finding's trigger, or with `only_nodes` just for the nodes in which its fault lies."""
-    passes = finding.passes
-    search = None
-    if call.rewritten:  # the provider fails on that graph with no optimizer
-        fed = {name: tensor for name, tensor in call.inputs.items() if name in call.rewritten.inputs}
-        handed = call._replace(subject=call.rewritten, inputs=fed, constants=frozenset(), optimizer="off")
-        if search := _start(runner, finding, handed):
-            passes = ()
-    is_shrunk = bool(finding.root) and search is None
-    search = search or _start(runner, finding, call)
-    if search is None:
+    handed = _start(runner, finding, _as_handed(call)) if call.rewritten else None
+    smallest = handed or _start(runner, finding, call)
+    if smallest is None:
         return Traced()
-    if is_lone(search.draft):
-        search.find_a_synonym()
-    if only_nodes and is_lone(search.draft):
-        return Traced(ops=tuple(search.draft.ops))
-    search.find_the_nodes(shrunk=is_shrunk)
+    if is_lone(smallest.draft):
+        take_a_synonym(smallest)
+    if only_nodes and is_lone(smallest.draft):
+        return Traced(ops=tuple(smallest.draft.ops))
+    first_symptom = smallest.symptom
+    drop_nodes(smallest, shrunk=bool(finding.root) and not handed)
+    as_found = smallest.draft
+    replace_nodes(smallest)
+    search = TriggerSearch(smallest)
     search.find_the_trigger()
-    if finding.severity is Severity.SERIOUS:
+
+    is_slight = smallest.symptom == SLIGHTLY_OFF != first_symptom
+    severity = Severity.ACCURACY if is_slight else finding.severity
+    if severity is Severity.SERIOUS and is_lone(smallest.draft):
         search.try_other_sizes()
-    ops = (search.shown.like,) if search.shown.like else tuple(search.draft.ops)
-    trigger = trigger_of(search)
-    if search.symptom and not _is_symptom_of(finding, search.symptom):
-        trigger = structs.replace(trigger, kind=search.symptom.kind)
-    return Traced(root_of(search, passes, finding.severity), trigger, ops)
+    trigger = trigger_of(search, as_found)
+    if smallest.symptom and not _is_symptom_of(finding, smallest.symptom):
+        trigger = structs.replace(trigger, kind=smallest.symptom.kind)
+    ops = (search.shown.like,) if search.shown.like else tuple(smallest.draft.ops)
+    return Traced(root_of(search, () if handed else finding.passes, severity), trigger, ops, is_slight)
 
 
-def _start(runner: Runner, finding: Finding, call: Counterexample) -> TriggerSearch | None:
-    """A search that starts from the call. None if that cannot be changed, or does not fail again."""
+def _as_handed(call: Counterexample) -> Counterexample:
+    """The call of the graph that the optimizer handed to the provider, which fails with no optimizer."""
+    assert call.rewritten is not None
+    fed = {name: tensor for name, tensor in call.inputs.items() if name in call.rewritten.inputs}
+    return call._replace(subject=call.rewritten, inputs=fed, constants=frozenset(), optimizer="off")
+
+
+def _start(runner: Runner, finding: Finding, call: Counterexample) -> SmallestCall | None:
+    """The call, ready for experiments. None if it cannot be changed, or does not fail again."""
     draft = draft_of(call.subject, call.inputs, call.constants)
     if draft is None:
         return None
     if call.on_cpu:
         runner = runner.cpu_runner()
     for calls in _sessions(runner, call):
-        search = _search(runner, calls, draft, finding, call)
-        if _is_symptom_of(finding, search.symptom):
-            return search
+        draft_runner = DraftRunner(Trial.on(runner, calls), call.tolerance, draft.passes_onnx_checks)
+        smallest = SmallestCall(draft_runner, draft, steady=finding.cause not in (UNWRITTEN, STRAY_MEMORY))
+        if _is_symptom_of(finding, smallest.symptom):
+            return smallest
     return None
 
 
@@ -84,13 +94,6 @@ def _sessions(runner: Runner, call: Counterexample) -> list[Calls]:
             as_seen,
         ]
     return [as_seen]
-
-
-def _search(
-    runner: Runner, calls: Calls, draft: Draft, finding: Finding, call: Counterexample
-) -> TriggerSearch:
-    draft_runner = DraftRunner(Trial.on(runner, calls), call.tolerance, draft.passes_onnx_checks)
-    return TriggerSearch(draft_runner, draft, steady=finding.cause not in (UNWRITTEN, STRAY_MEMORY))
 
 
 def _is_symptom_of(finding: Finding, symptom: Symptom | None) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import Wiring
@@ -28,16 +30,13 @@ def formula(draft: Draft) -> str:
 
 def named_tensors(draft: Draft) -> list[str]:
     """The inputs and constants that the formula has by name."""
-    shown = {name for node in draft.nodes for name in _shown_inputs(node) if name not in setting_inputs(node)}
-    return [
-        name
-        for name, item in draft.tensors.items()
-        if name in shown and (name in draft.fed or item.size != 1)
-    ]
+    sizes = {name for node in draft.nodes for name in setting_inputs(node)}
+    constants = [name for name in draft.tensors if name in draft.constants and name not in sizes]
+    return [*draft.fed, *(name for name in constants if draft.tensors[name].size != 1)]
 
 
 def is_quantize_step(node: Node) -> bool:
-    """Whether it is one of a quantize pair, whose scale and zero point the formula leaves out."""
+    """Whether it is one of a quantize pair."""
     return operator(node.op).name in _SHORT_NAMES
 
 
@@ -69,11 +68,9 @@ class _Writer:
             return f"{left} {sign} {self._operand(node.inputs[1], strength + 1)}", strength
         sizes = setting_inputs(node)
         arguments = []
-        for name, formal in zip(
-            _shown_inputs(node), [*node.formal_inputs, *[""] * len(node.inputs)], strict=False
-        ):
+        for position, name in enumerate(node.inputs):
             if name in sizes and name in self._draft.constants:
-                arguments.append(f"{formal}={values_text(self._draft.tensors[name])}")
+                arguments.append(f"{node.formal_inputs[position]}={values_text(self._draft.tensors[name])}")
             elif name:
                 arguments.append(self._operand(name, 0))
         arguments += [attribute_text(node, name) for name in changed_attributes(node)]
@@ -83,7 +80,9 @@ class _Writer:
     def _operand(self, name: str, least_strength: int) -> str:
         draft = self._draft
         if name in draft.constants and draft.tensors[name].size == 1:
-            return values_text(draft.tensors[name])
+            tensor = draft.tensors[name]
+            is_signed_byte = tensor.dtype == np.int8  # a zero point decides the type, which is else uint8
+            return f"int8({values_text(tensor)})" if is_signed_byte else values_text(tensor)
         maker = self._wiring.maker.get(name)
         if maker is None or self._has_a_name(maker):
             return name
@@ -91,7 +90,7 @@ class _Writer:
         return text if strength >= least_strength else f"({text})"
 
 
-def _shown_inputs(node: Node) -> tuple[str, ...]:
+def _data_inputs(node: Node) -> tuple[str, ...]:
     """The inputs, less the scale and zero point of a quantize pair."""
     return node.inputs[:1] if is_quantize_step(node) else node.inputs
 
@@ -102,9 +101,7 @@ def structure(draft: Draft) -> list[str]:
     for node in draft.nodes:
         sizes = setting_inputs(node)
         operands = [
-            texts[name]
-            for name in _shown_inputs(node)
-            if name and (name not in sizes or name in draft.truths)
+            texts[name] for name in _data_inputs(node) if name and (name not in sizes or name in draft.truths)
         ]
         if node.op in _COMMUTATIVE:
             operands.sort()

@@ -25,7 +25,7 @@ _SMALL_AXIS = 4  # shrinking tries each size below this
 # ONNX Runtime registers one rewrite under several names: for each level, and for each provider.
 _PASS_SUFFIX = re.compile(r"(L\d|_\w+ExecutionProvider)$")
 # A graph needs these for many reasons, such as to be rewritten at all, or to keep its channels apart.
-_COMMON_NEEDS = (Need.OLD_OPSET, Need.UNEVEN_CONSTANT, *ORDINARY_VALUES)
+_COMMON_NEEDS = (Need.OLD_OPSET, Need.NEGATIVE_AXIS, Need.UNEVEN_CONSTANT, *ORDINARY_VALUES)
 
 
 def root_of(search: TriggerSearch, passes: Sequence[str], severity: Severity) -> Root | None:
@@ -89,7 +89,7 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     if symptom.error:
         choices = sorted(setting.key for setting in settings if setting.picks_a_behaviour)
         return choices or op, symptom.error
-    if settings or traits:
+    if settings or traits or symptom.severity is Severity.ACCURACY:  # a slight error rests on few values
         return op, symptom.kind, symptom.severity, keys, traits
     shapes = [tensor.shape for tensor in draft.tensors.values()]
     is_large = any(size > _SMALL_AXIS for shape in shapes for size in shape)

@@ -99,7 +99,6 @@ def _before_sum(value: Array) -> tuple[Array, dict[str, Any]]:
     return np.concatenate([value, np.zeros_like(value)], axis), {"axes": [axis]}
 
 
-# In order of preference, for a fault that only needs a tensor to be computed, moved or reduced.
 _STAND_INS: Mapping[str, Inverse] = {
     "Neg": _before_neg,
     "Squeeze": _before_squeeze,
@@ -114,10 +113,20 @@ def stand_ins(draft: Draft) -> Candidates:
         if len(node.outputs) > 1 or node.outputs[0] in draft.outputs:
             continue
         is_first = not any(name in draft.truths for name in node.inputs)
-        for op in _STAND_INS:
+        for op in _stand_ins_for(draft, node):
             if op == node.op and is_first:
                 break
             yield partial(_with_stand_in, draft, node, op)
+
+
+def _stand_ins_for(draft: Draft, node: Node) -> list[str]:
+    """Neg, and those that do the node's kind of work. Any other might bring a bug of its own with it."""
+    in_graphs = operator(node.op).in_graphs
+    if in_graphs.keeps_values or in_graphs.picks or in_graphs.joins:
+        return ["Neg", "Squeeze", "Reshape"]
+    reads_more = bool(node.inputs) and draft.values[node.inputs[0]].size > draft.values[node.outputs[0]].size
+    is_reduction = FAMILY_OF.get(node.op) == FAMILY_OF["ReduceSum"]
+    return ["Neg", "ReduceSum"] if reads_more or is_reduction else ["Neg"]
 
 
 def _with_stand_in(draft: Draft, node: Node, op: str) -> Draft:

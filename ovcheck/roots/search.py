@@ -1,34 +1,29 @@
-"""Shrinks a failing call, and notes each change that cures it (docs/judging/faults.md)."""
+"""Takes one trait after another from a failing call, and notes the cures (docs/judging/faults.md)."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from ovcheck.engine.findings.stray_memory import is_filler
-from ovcheck.engine.shrink import Shrinker
 from ovcheck.fuzzing import shrink
-from ovcheck.fuzzing.candidates.fewer_nodes import earlier_outputs
-from ovcheck.fuzzing.candidates.plainer_nodes import fewer_settings, plainer_operators
+from ovcheck.fuzzing.candidates.plainer_nodes import fewer_settings
 from ovcheck.fuzzing.candidates.plainer_tensors import as_type, data_of, smaller_shapes
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import WRONG, Symptom
 from ovcheck.numerics import DType
 from ovcheck.numerics.dtypes import FLOAT32
-from ovcheck.results.kinds import NO_RESULT, FindingKind
+from ovcheck.results.kinds import FindingKind
 from ovcheck.results.trigger import Need
 from ovcheck.roots import changes
 from ovcheck.roots.drafts import (
-    differ_in_dtypes,
-    function_body,
-    is_elementwise_part,
     is_lone,
     same_numbers,
     same_results,
 )
-from ovcheck.roots.other_operators import each_node_alone, namesake, related_operators, stand_ins
-from ovcheck.roots.outcome import DraftResult, DraftRunner, errs_alike, gives_the_same, repeats_some_values
+from ovcheck.roots.other_operators import related_operators
+from ovcheck.roots.outcome import gives_the_same
 from ovcheck.roots.settings import (
     NodeSetting,
     each_with_an_earlier_choice,
@@ -39,10 +34,10 @@ from ovcheck.roots.settings import (
     setting_inputs,
     without_setting,
 )
+from ovcheck.roots.smallest import SmallestCall
 
 _CRASH = Symptom(FindingKind.CRASH)
 _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (64, 32, 16, 8)]
-_ATTEMPTS = 40  # in each stage; a node has a dozen settings at most, and each attempt costs a session
 
 
 @dataclass
@@ -68,44 +63,28 @@ class Shown:
 
 
 class TriggerSearch:
-    """Holds the smallest call that fails as the first one did."""
+    """Takes traits from a failing call, and keeps what that has shown."""
 
-    def __init__(self, runner: DraftRunner, draft: Draft, *, steady: bool) -> None:
-        """`steady` says that the wrong values are the same in every run, as those of stray memory are not."""
-        self._runner = runner
-        self._steady = steady
-        self._results: dict[Hashable, DraftResult] = {}
-        self._shrinker = Shrinker(draft, self._has_the_fault)
-        self.symptom: Symptom | None = self._result(draft).symptom
+    def __init__(self, call: SmallestCall) -> None:
+        self._call = call
         self.shown = Shown()
 
     @property
     def draft(self) -> Draft:
-        return self._shrinker.best
+        return self._call.draft
 
-    def find_the_nodes(self, *, shrunk: bool) -> None:
-        """Drops or replaces the nodes that the fault does not need. With `shrunk`, none can be dropped."""
-        before = self.draft
-        self._start_from_a_wrong_tensor()
-        if len(self.draft.nodes) > 1 and (self.draft is not before or not shrunk):
-            self._shrink(*shrink.FEWER_NODES.passes)
-        before = self.draft
-        self._shrink(stand_ins)
-        if len(self.draft.nodes) > 1:
-            self._shrink(lambda draft: plainer_operators((), (), draft))
-        if len(self.draft.nodes) > 1 and self.draft is not before:
-            self._shrink(*shrink.FEWER_NODES.passes)
-        if is_lone(self.draft):
-            self._look_into_function()
+    @property
+    def symptom(self) -> Symptom | None:
+        return self._call.symptom
 
     def find_the_trigger(self) -> None:
         """Takes each trait from the call in turn, and notes those that the fault needs."""
-        self._shrink(each_without_one_setting, fewer_settings)
+        self._call.shrink(each_without_one_setting, fewer_settings)
         self._try_earlier_choices()
         self._try_float32()
         self._try(changes.OF_THE_CALL)
         self._try(changes.OF_EXTREME_VALUES, only_one=True)
-        self._shrink(each_without_one_setting)
+        self._call.shrink(each_without_one_setting)
         if is_lone(self.draft):
             self._try_constant_sizes()
             self._try_other_integers()
@@ -116,82 +95,27 @@ class TriggerSearch:
         if self.symptom == WRONG and not (self.shown.needs or self.shown.missing or self.shown.ignored):
             self._try_ordinary_values()
         if not self.shown.explains and self.symptom != _CRASH:
-            self._shrink(smaller_shapes)
+            self._try_one_element()
+            self._call.shrink(smaller_shapes)
         if is_lone(self.draft):
             self._try_related_operators()
 
     def try_other_sizes(self) -> None:
         for resized in shrink.valid([partial(changes.at_other_sizes, self.draft)]):
-            if (result := self._result(resized)).judged:
+            if (result := self._call.result(resized)).judged:
                 self.shown.any_sizes = result.symptom == self.symptom
-
-    def find_a_synonym(self) -> None:
-        """Takes the operator that the lone node only spells in another way, if that is wrong alike."""
-        for other in shrink.valid([*namesake(self.draft), partial(function_body, self.draft)]):
-            if is_lone(other) and same_results(self.draft, other) and self._shrinker.offer([other]):
-                return
-
-    def _result(self, draft: Draft) -> DraftResult:
-        key = draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
-        if key not in self._results:
-            self._results[key] = self._runner.result(draft)
-        return self._results[key]
-
-    def _has_the_fault(self, candidate: Draft) -> bool:
-        """Whether it has the symptom, and is wrong in the same way as far as the two can be compared."""
-        mine, result = self._result(self.draft), self._result(candidate)
-        if result.symptom != self.symptom:
-            return False
-        if not self._steady:
-            return True
-        if same_results(self.draft, candidate):
-            return gives_the_same(mine, result)
-        if self.symptom != WRONG:
-            return True
-        if differ_in_dtypes(self.draft, candidate):
-            return errs_alike(self.draft, mine, candidate, result)
-        if is_elementwise_part(self.draft, candidate):
-            return repeats_some_values(mine, result)
-        return True
-
-    def _is_wrong_alike(self, candidate: Draft) -> bool:
-        result = self._result(candidate)
-        return result.symptom == self.symptom and gives_the_same(self._result(self.draft), result)
-
-    def _shrink(self, *passes: shrink.Pass) -> None:
-        shrink.shrink(self._shrinker, passes, _ATTEMPTS)
 
     def _needs_what_goes_with(self, change: Callable[[], Draft]) -> bool:
         """Whether the change is valid and loses the fault. A change that does not lose it is kept."""
         for candidate in shrink.valid([change]):
-            return not self._shrinker.offer([candidate]) and self._runner.takes(candidate)
+            return not self._call.offer(candidate) and self._call.runner.takes(candidate)
         return False
 
-    def _start_from_a_wrong_tensor(self) -> None:
-        """Takes the first part of the graph that is wrong, as an error may only follow from that."""
-        if self.symptom is None or self.symptom.kind not in NO_RESULT:
-            return
-        for part in shrink.valid(earlier_outputs(self.draft)):
-            symptom = self._result(part).symptom
-            if symptom in (WRONG, Symptom(FindingKind.SHAPE)):
-                self._shrinker.best = part
-                self.symptom = symptom
-                return
-
-    def _look_into_function(self) -> None:
-        """Takes a node of the function body that fails alone, if the whole body is wrong as the node is."""
-        for body in shrink.valid([partial(function_body, self.draft)]):
-            if self._is_wrong_alike(body):
-                for node in shrink.valid(each_node_alone(body)):
-                    if self._result(node).symptom == self.symptom:
-                        self._shrinker.best = node
-                        return
-
     def _try_earlier_choices(self) -> None:
-        """Takes the first choice that the provider does not tell from the call's own."""
+        """Takes the first choice that the provider does not tell from the call's mine."""
         for other in shrink.valid(each_with_an_earlier_choice(self.draft)):
-            if self._is_wrong_alike(other):
-                self._shrinker.best = other
+            if self._call.is_wrong_alike(other):
+                self._call.take(other)
                 return
 
     def _try(self, by_need: Mapping[Need, changes.Change], *, only_one: bool = False) -> None:
@@ -205,16 +129,22 @@ class TriggerSearch:
         """Notes the first kind of values that the fault needs, and keeps the draft as it is."""
         for need, change in changes.OF_ORDINARY_VALUES.items():
             for changed in shrink.valid([partial(change, self.draft)]):
-                if self._result(changed).is_right:
+                if self._call.result(changed).is_right:
                     self.shown.needs.append(need)
                     return
+
+    def _try_one_element(self) -> None:
+        outputs = self._call.result(self.draft).outputs
+        if is_lone(self.draft) and outputs:
+            for element in shrink.valid([partial(changes.only_the_worst_element, self.draft, outputs[0])]):
+                self._call.offer(element)
 
     def _try_float32(self) -> None:
         tensors = [*data_of(self.draft).values(), *(self.draft.values[name] for name in self.draft.truths)]
         for dtype in dict.fromkeys(tensor.dtype for tensor in tensors if tensor.dtype != FLOAT32):
             for plain in shrink.valid([partial(as_type, self.draft, dtype, FLOAT32)]):
                 # A provider has kernels for only some mixes of dtypes, so a refusal tells nothing.
-                if not self._shrinker.offer([plain]) and self._result(plain).judged:
+                if not self._call.offer(plain) and self._call.result(plain).judged:
                     self.shown.dtypes.append(dtype)
 
     def _try_other_integers(self) -> None:
@@ -226,7 +156,7 @@ class TriggerSearch:
         for dtype in _INTEGERS[: _INTEGERS.index(needed)]:
             for other in shrink.valid([partial(as_type, self.draft, needed, dtype)]):
                 if same_numbers(self.draft, other):
-                    may_be_alike = self._has_the_fault(other)
+                    may_be_alike = self._call.has_the_fault(other)
                 else:  # the call wraps round in one of them, so the experiment tells nothing
                     may_be_alike = dtype.itemsize >= needed.itemsize
                 if may_be_alike:
@@ -242,9 +172,9 @@ class TriggerSearch:
 
     def _note_what_is_seen(self) -> None:
         """Notes the traits that no valid change takes away."""
-        outputs = self._result(self.draft).outputs or []
+        outputs = self._call.result(self.draft).outputs or []
         self.shown.unwritten = any(item.size and is_filler(item).all() for item in outputs)
-        if is_lone(self.draft) and not self._steady and changes.passes_its_input_on(self.draft):
+        if is_lone(self.draft) and not self._call.steady and changes.passes_its_input_on(self.draft):
             self.shown.needs.append(Need.NO_CHANGE)
         if len(self.draft.nodes) > 1 and changes.has_constant_output(self.draft):
             self.shown.needs.append(Need.CONSTANT_OUTPUT)
@@ -256,11 +186,11 @@ class TriggerSearch:
         results = []
         for setting in optional_settings(self.draft):
             for without in shrink.valid([partial(without_setting, self.draft, setting)]):
-                if (result := self._result(without)).is_right:
+                if (result := self._call.result(without)).is_right:
                     self.shown.cures.append(setting)
                     results.append(result)
         is_only_cure = len(results) == 1 and is_lone(self.draft) and not self.shown.needs
-        if is_only_cure and gives_the_same(self._result(self.draft), results[0]):
+        if is_only_cure and gives_the_same(self._call.result(self.draft), results[0]):
             self.shown.ignored = self.shown.cures[0]
 
     def _try_missing_inputs(self) -> None:
@@ -274,7 +204,7 @@ class TriggerSearch:
                 continue
             draft = fuller
             added.append(position)
-            result = self._result(draft)
+            result = self._call.result(draft)
             survives = self.symptom == _CRASH and result.judged and result.symptom != _CRASH
             if result.is_right or survives:
                 self.shown.missing = added
@@ -293,7 +223,7 @@ class TriggerSearch:
         for related in shrink.valid(related_operators(self.draft)):
             has_the_trigger = attributes <= related.nodes[0].attributes.keys()
             may_be_alike = not gives_values or changes.compute_the_same(self.draft, related)
-            if has_the_trigger and may_be_alike and self._is_wrong_alike(related):
+            if has_the_trigger and may_be_alike and self._call.is_wrong_alike(related):
                 if gives_values and self._parts_at_other_sizes(related):
                     continue
                 self.shown.like = related.ops[0]
@@ -307,4 +237,4 @@ class TriggerSearch:
         larger = list(shrink.valid(partial(changes.at_other_sizes, item) for item in (self.draft, related)))
         if len(larger) < 2 or changes.compute_the_same(*larger):
             return False
-        return self._result(larger[0]).symptom == self.symptom
+        return self._call.result(larger[0]).symptom == self.symptom

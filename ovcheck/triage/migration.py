@@ -7,6 +7,7 @@ these rules did not lower a severity:
 - An error of one quantization step is `accuracy`.
 - A result that is right by a text which the spec changed with no new opset is a `convention`.
 - An error is `unsupported` if any line of its message states a limit.
+- What later nodes make of a slight error is `accuracy`.
 - A float8 result that overflows is `extreme`.
 - A convention of a node holds inside a graph too, and so does any that has `keeps_ids`.
 

@@ -97,3 +97,26 @@ def test_one_root_is_one_fault_with_one_id(ovcheck, tmp_path, name):
     (fault,) = result.report["faults"]
     assert title in fault["title"]
     assert [finding["fault"] for finding in result.findings()] == [fault["id"]] * 2
+
+
+def test_what_a_later_node_makes_of_a_slight_error_is_that_errors_fault(run_case, scan):
+    """The CPU provider's Tanh passes 1 on some hosts only, so the scan says whether this one does."""
+    slight = scan("Tanh", "float32", 13, "cpu").report["faults"]
+    if not slight:
+        pytest.skip("Tanh stays within its range on this host")
+    text = graph("float[4096] x", "float[4096] y", "t = Tanh(x)  y = Ceil(t)", "float unused = {0}")
+    faults = run_case(text.replace("low: 1, high: 2", "low: 8, high: 9"), "--provider", "cpu").report[
+        "faults"
+    ]
+    assert [(fault["id"], fault["severity"]) for fault in faults] == [(slight[0]["id"], "accuracy")]
+
+
+def test_two_fusions_that_lose_a_constants_rank_stay_two_faults(ovcheck, tmp_path):
+    """A Squeeze in place of the Exp would bring in the second bug."""
+    constants = "float[1,1,1] one = {1}, int64[1] first = {0}"
+    softplus = graph("float[2,3] x", "float[1,2,3] y", "e = Exp(x)  a = Add(e, one)  y = Log(a)", constants)
+    moved = graph("float[1,2,3] x", "float[1,2,3] y", "s = Squeeze(x, first)  y = Add(s, one)", constants)
+    (tmp_path / "softplus.yaml").write_text(softplus)
+    (tmp_path / "moved.yaml").write_text(moved)
+    faults = ovcheck("run", "softplus.yaml", "moved.yaml", "--provider", "openvino").report["faults"]
+    assert [len(fault["findings"]) for fault in faults] == [1, 1]
