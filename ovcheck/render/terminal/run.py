@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from ovcheck.render.case import extra_sections, same_findings
 from ovcheck.render.finding import FindingText
 from ovcheck.render.remarks import sentence
@@ -34,7 +36,10 @@ def print_report(console: Console, report: Report, *, show_all: bool = False) ->
     for runs in grouped(report.runs, lambda run: run.case):
         name = runs[0].case
         tables = [table for table in report.tables if table.case == name]
-        print_case(console, runs, report.cases.get(name, CaseInfo()), tables)
+        info = report.cases.get(name, CaseInfo())
+        if any(info.link == finding.link for run in runs for finding in run.findings):
+            info = replace(info, link="")  # its fault shows it
+        print_case(console, runs, info, tables)
     print_summary(console, report)
 
 
