@@ -8,6 +8,7 @@ from ovcheck.fuzzing.candidates.fewer_nodes import earlier_outputs, without_node
 from ovcheck.fuzzing.candidates.plainer_nodes import plainer_operators
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import WRONG, Symptom
+from ovcheck.operators.registry import operator
 from ovcheck.results.kinds import NO_RESULT, FindingKind, Severity
 from ovcheck.roots.drafts import are_close, function_body, is_lone, same_results
 from ovcheck.roots.other_operators import each_node_alone, namesake, stand_ins
@@ -29,7 +30,7 @@ def drop_nodes(call: SmallestCall, *, shrunk: bool) -> None:
 def replace_nodes(call: SmallestCall) -> None:
     """Puts plain nodes in place of those whose operator does not matter, and looks inside a function."""
     before = call.draft
-    call.shrink(stand_ins, _plainer_operators)
+    call.shrink(stand_ins, partial(_plainer_operators, call))
     if call.draft is not before:
         call.shrink(*shrink.FEWER_NODES.passes)
     if is_lone(call.draft):
@@ -43,9 +44,13 @@ def take_a_synonym(call: SmallestCall) -> None:
             return
 
 
-def _plainer_operators(draft: Draft) -> Candidates:
+def _plainer_operators(call: SmallestCall, draft: Draft) -> Candidates:
+    """Yields a graph with plainer operators. Their wrong values cannot be compared, so they get only Neg."""
+    excluded = set(_NO_STAND_IN)
+    if call.symptom and call.symptom.kind is FindingKind.VALUE:
+        excluded.update(*(operator(op).fuzzing.plainer for op in draft.ops))
     if len(draft.nodes) > 1:
-        yield from plainer_operators((), _NO_STAND_IN, draft)
+        yield from plainer_operators((), excluded, draft)
 
 
 def _start_from_a_wrong_tensor(call: SmallestCall) -> None:

@@ -53,10 +53,9 @@ def test_all_shows_every_value_of_the_published_table(ovcheck):
 def test_it_fits_80_columns_and_60_lines_with_no_number_cut(ovcheck, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     result = ovcheck("run", "reducelogsumexp")
-    lines = result.out.splitlines()
-    assert (
-        max(len(line) for line in lines if "Next:" not in line) <= 80
-    )  # a command stays whole, to be copied
+    # Each fault's next command is one whole line more, to be copied.
+    lines = [line for line in result.out.splitlines() if not line.startswith("  Next: ")]
+    assert max(map(len, lines)) <= 80
     first_fault = next(at for at, line in enumerate(lines) if line.startswith("✗"))
     assert len(lines) - first_fault <= 58  # after two lines on the host, which a long name may wrap
     assert "…" not in result.out

@@ -13,6 +13,7 @@ from ovcheck.fuzzing.confirm import confirm
 from ovcheck.fuzzing.draft import Draft, node_results
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.node import Node
+from ovcheck.results import kinds
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.report import stable_id
 from ovcheck.runtimes.client import Runner
@@ -27,7 +28,8 @@ def declared_codes():
         source = path.read_text(encoding="utf-8")
         if "Convention(" in source:
             calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
-            codes += [call.args[0].value for call in calls if ast.unparse(call.func) == "Convention"]
+            first = [call.args[0] for call in calls if ast.unparse(call.func) == "Convention"]
+            codes += [getattr(kinds, item.id) if isinstance(item, ast.Name) else item.value for item in first]
     return codes
 
 

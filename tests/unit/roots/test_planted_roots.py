@@ -267,3 +267,15 @@ def test_changed_calls_that_hang_end_the_experiments(ovcheck, plant, tmp_path, m
     monkeypatch.setattr(Runner, "run", run)
     assert sizes_of_faults(run_all(ovcheck, tmp_path, map(case, ops))) == [1] * len(ops)
     assert len(hangs) == 3
+
+
+def test_bugs_after_two_related_operators_stay_apart(run_case, plant):
+    def follows(op):
+        return lambda graph, node: any(
+            other.op_type == op and other.output[0] in node.input for other in graph.node
+        )
+
+    plant(("Exp", follows("Add"), 1), ("Exp", follows("Sub"), 2))
+    graphs = [GRAPH.format(nodes=f"a = Cos(x)  b = {op}(x, a)  y = Exp(b)") for op in ("Add", "Sub")]
+    ids = {fault["id"] for text in graphs for fault in serious(run_case(text, *CPU))}
+    assert len(ids) == 2
