@@ -12,8 +12,9 @@ def default_session_declines(trial: Trial, block: Block) -> bool:
     """
     if not trial.runner.packs:  # then its answers are not known to be right
         return False
+    settings = trial.target.default_session._replace(threads=1)  # more would spin, and decide nothing here
     try:
-        trial.runner.uptake(block.model(as_written=True).SerializeToString(), trial.target.default_session)
+        trial.runner.uptake(block.model(as_written=True).SerializeToString(), settings)
     except Declined:
         return True
     return False
