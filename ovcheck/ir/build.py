@@ -197,4 +197,7 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
                 helper.make_tensor_value_info(sparse.values.name, sparse.values.data_type, sparse.dims)
             )
     del graph.sparse_initializer[:]
-    return onnx.shape_inference.infer_shapes(_with_defaults(model), check_type=True, strict_mode=True)
+    try:
+        return onnx.shape_inference.infer_shapes(_with_defaults(model), check_type=True, strict_mode=True)
+    except ValueError as error:  # some operators raise this for an input whose type onnx does not know
+        raise onnx.shape_inference.InferenceError(str(error)) from error

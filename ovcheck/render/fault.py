@@ -92,6 +92,8 @@ def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> 
     else:
         call = _attributes_text(finding) + _variants_text(members)
         head = f"{_subject_text(run, finding)} {_what(finding)}{call}"
+    if finding.identities_before or finding.identities_after:  # alone, the provider does not take it
+        head += ", behind an Identity" if finding.identities_before == 1 else ", among Identity nodes"
     why = _why(finding, cause)
     title = f"{head}: {why}" if why else head
     others = [op for op in ops if op != run.op] if not finding.ops else []

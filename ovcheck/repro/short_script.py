@@ -158,7 +158,10 @@ def _print_arguments(finding: Finding, call: Counterexample) -> dict[str, str]:
     if truth.outline:
         return _container_prints(truth.outline, expected, index)
     if not truth.fits(got):
-        return {"expected": f'"{expected.dtype.name}", {expected.shape}', "seen": "seen.dtype, seen.shape"}
+        seen = "seen.dtype, seen.shape"
+        if not got.size:  # ONNX Runtime gives None for an output that it never made
+            seen = f"None if seen is None else ({seen})"
+        return {"expected": f'"{expected.dtype.name}", {expected.shape}', "seen": seen}
     # numpy prints a whole array with too few digits to show a small error.
     if expected.size <= _PRINTED_ELEMENTS and not np.any(truth.undefined):
         return {"expected": f"{source.tensor_source(expected)}.tolist()", "seen": "seen.tolist()"}

@@ -24,7 +24,7 @@ from ovcheck.results.report import Finding, Run, stable_id
 from ovcheck.results.trigger import Trigger
 from ovcheck.runtimes.pool import Pool
 from ovcheck.text import grouped
-from ovcheck.triage.alike import PROVIDER_WIDE, Member, alike_groups
+from ovcheck.triage.alike import PROVIDER_WIDE, Member, alike_groups, cause_in_id
 
 # These need threads or several calls, which the experiments do not have.
 _CAUSES_OF_USE = (*SESSION_CAUSES, SHARED_INPUT, OVERWRITTEN)
@@ -143,9 +143,7 @@ def _may_be_synonym(op: str) -> bool:
 
 def _id_by_cause(run: Run, finding: Finding, ops: tuple[str, ...]) -> str:
     """The id that an operator's findings with this cause also have by their looks."""
-    cause = finding.cause or ""
-    if cause.startswith("naive-"):  # one formula, whichever dtype it is computed in
-        cause = "naive"
+    cause = cause_in_id(finding.cause or "")
     return _fault_id(run, finding, "+".join(dict.fromkeys(ops)), cause, finding.optimizer_pass)
 
 

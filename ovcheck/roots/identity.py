@@ -6,6 +6,7 @@ Ids are digests of these roots, and accepted lists hold the ids. So a root's for
 import re
 from collections.abc import Sequence
 
+from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.numerics import DType, dtypes
@@ -76,6 +77,8 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     traits = _traits(shown)
     if any(setting.kind == "attribute" for setting in settings) or shown.dtypes:
         traits = [trait for trait in traits if trait not in ORDINARY_VALUES]
+    if severity is Severity.EXTREME and not traits and not all(map(is_ordinary, draft.tensors.values())):
+        traits = [Need.HUGE]  # in a size or a limit, which no experiment changes
     is_serious = severity in (Severity.SERIOUS, Severity.EXTREME)
     if Need.NO_CHANGE in traits:  # the runtime drops the node, whichever operator it has
         return (Need.NO_CHANGE,)

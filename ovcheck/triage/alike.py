@@ -119,9 +119,12 @@ def _known_roots(members: list[Member]) -> dict[str, Root]:
 def _root_of_cause(run: Run, finding: Finding, cause: str) -> Root:
     if cause in PROVIDER_WIDE:
         return run.provider, run.env, cause, finding.optimizer_pass
-    if cause.startswith("naive-"):  # one formula, whichever dtype it is computed in
-        cause = "naive"
-    return *_target_and_subject((run, finding)), cause, finding.optimizer_pass
+    return *_target_and_subject((run, finding)), cause_in_id(cause), finding.optimizer_pass
+
+
+def cause_in_id(cause: str) -> str:
+    """The cause as an id has it. The naive formula is one cause, whichever dtype it is computed in."""
+    return "naive" if cause.startswith("naive-") else cause
 
 
 def _probe_and_severity(run: Run, finding: Finding) -> tuple[object, ...]:

@@ -120,3 +120,10 @@ def test_two_fusions_that_lose_a_constants_rank_stay_two_faults(ovcheck, tmp_pat
     (tmp_path / "moved.yaml").write_text(moved)
     faults = ovcheck("run", "softplus.yaml", "moved.yaml", "--provider", "openvino").report["faults"]
     assert [len(fault["findings"]) for fault in faults] == [1, 1]
+
+
+def test_a_reversed_range_and_one_of_huge_integers_are_two_faults(scan):
+    result = scan("Range", "int64", 11, "openvino")
+    severities = {finding["id"]: finding["severity"] for finding in result.findings()}
+    assert set(severities.values()) == {"serious", "extreme"}
+    assert all(len({severities[id_] for id_ in fault["findings"]}) == 1 for fault in result.report["faults"])

@@ -45,3 +45,13 @@ def test_a_pattern_has_its_usual_name():
     nodes = "p = Pow(data, two)  m = ReduceMean(p, last)  a = Add(m, two)  r = Sqrt(a)  out = Div(data, r)"
     assert pattern_name(draft(nodes)) == "RMS norm"
     assert pattern_name(draft("a = Add(data, two)  out = Sqrt(a)")) == ""
+
+
+def test_a_graph_whose_types_onnx_cannot_infer_fails_its_checks_with_no_exception():
+    header = '<ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>'
+    graph = Graph(
+        onnx.parser.parse_model(
+            f"{header} g (float[3] x) => (float[] y) {{ t = com.microsoft.Gelu(x) y = Unique(t) }}"
+        )
+    )
+    assert not draft_of(graph, {"x": np.float32([1, 2, 3])}, frozenset()).passes_onnx_checks
