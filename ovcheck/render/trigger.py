@@ -9,6 +9,7 @@ _NEEDS = {
     Need.EMPTY: "an empty tensor",
     Need.SCALAR: "a scalar",
     Need.VECTOR: "a 1-D factor",
+    Need.SAME_INPUT: "one tensor as two of its inputs",
     Need.BROADCAST: "broadcasting",
     Need.HIGHER_RANK: "a constant of higher rank than the data",
     Need.UNEVEN_CONSTANT: "a constant that is no scalar",

@@ -15,6 +15,7 @@ class Need(OpenEnum):
     EMPTY = auto()
     SCALAR = auto()
     VECTOR = auto()  # a product's factor has one dimension
+    SAME_INPUT = auto()  # a lone node reads one tensor twice
     BROADCAST = auto()
     HIGHER_RANK = auto()  # a constant has more dimensions than the tensor that it meets
     UNEVEN_CONSTANT = auto()  # a constant that could be a scalar has several elements

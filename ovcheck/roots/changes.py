@@ -127,6 +127,22 @@ def _scalar_constants(draft: Draft) -> Draft:
     return _with_tensors(draft, {name: np.asarray(tensor.flat[0]) for name, tensor in uneven.items()})
 
 
+def _inputs_apart(draft: Draft) -> Draft:
+    """A lone node with a copy in place of each tensor that it reads again."""
+    node = draft.nodes[0]
+    again = [position for position, name in enumerate(node.inputs) if name and name in node.inputs[:position]]
+    if len(draft.nodes) > 1 or not again:
+        raise Unfit
+    inputs = list(node.inputs)
+    originals = {}
+    for position in again:
+        inputs[position] = f"copy_{position}"
+        originals[inputs[position]] = node.inputs[position]
+    copies = {name: draft.tensors[original] for name, original in originals.items()}
+    constants = {name for name, original in originals.items() if original in draft.constants}
+    return draft.changed([rebuilt(node, inputs=inputs)], copies, draft.constants | constants)
+
+
 def _no_broadcast(draft: Draft) -> Draft:
     """A lone elementwise node with each operand in the result's shape."""
     if len(draft.nodes) > 1 or not operator(draft.ops[0]).numerics.elementwise:
@@ -284,6 +300,7 @@ OF_THE_CALL: Mapping[Need, Change] = {
     Need.OLD_OPSET: _at_default_opset,
     Need.NEGATIVE_AXIS: _positive_axes,
     Need.DYNAMIC: _static,
+    Need.SAME_INPUT: _inputs_apart,
     Need.EMPTY: _filled,
     Need.SCALAR: _no_scalars,
     Need.VECTOR: _no_vector_factors,

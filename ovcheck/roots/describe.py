@@ -37,7 +37,7 @@ def trigger_of(search: TriggerSearch, as_found: Draft) -> Trigger:
     if is_lone(search.draft):
         return _of_lone_node(search)
     draft = search.draft if search.draft.ops == as_found.ops else as_found
-    return _of_graph(renamed(draft), search.shown, gives_values=search.symptom == WRONG)
+    return graph_trigger(draft, search.shown, gives_values=search.symptom == WRONG)
 
 
 def _of_lone_node(search: TriggerSearch) -> Trigger:
@@ -74,7 +74,7 @@ def _of_lone_node(search: TriggerSearch) -> Trigger:
 
 def _needs_whole_call(draft: Draft, shown: Shown, keys: Sequence[NodeSetting]) -> bool:
     """Whether the shapes may matter too, so that the rest of the trigger would not be enough."""
-    if shown.any_sizes is False or Need.EMPTY in shown.needs:
+    if shown.any_sizes is False or Need.EMPTY in shown.needs or Need.BROADCAST in shown.needs:
         return True
     if shown.ignored or shown.missing or shown.dtypes:
         return False
@@ -120,7 +120,8 @@ def _operands(draft: Draft, names: Mapping[str, str], *, with_values: bool) -> l
     return texts
 
 
-def _of_graph(draft: Draft, shown: Shown, *, gives_values: bool) -> Trigger:
+def graph_trigger(draft: Draft, shown: Shown, *, gives_values: bool) -> Trigger:
+    draft = renamed(draft)
     pattern = pattern_name(draft)
     choices = [item for item in shown.cures if item.picks_a_behaviour]
     operands = [_graph_operand(name, draft.tensors[name], gives_values) for name in named_tensors(draft)]

@@ -6,20 +6,23 @@ from msgspec import structs
 
 from ovcheck.engine.trial import Trial
 from ovcheck.fuzzing.symptom import Symptom
+from ovcheck.ir.graph import Graph
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import NO_RESULT, STRAY_MEMORY, UNWRITTEN, FindingKind, Severity
 from ovcheck.results.report import Finding
 from ovcheck.results.trigger import Trigger
-from ovcheck.roots.describe import trigger_of
+from ovcheck.roots.describe import graph_trigger, trigger_of
 from ovcheck.roots.drafts import draft_of, is_lone
 from ovcheck.roots.identity import Root, root_of
 from ovcheck.roots.nodes import SLIGHTLY_OFF, drop_nodes, replace_nodes, take_a_synonym
 from ovcheck.roots.outcome import DraftRunner
-from ovcheck.roots.search import TriggerSearch
+from ovcheck.roots.search import Shown, TriggerSearch
 from ovcheck.roots.smallest import SmallestCall
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 from ovcheck.runtimes.worker.session_settings import SessionSettings
+
+_MOST_NODES_UNSHRUNK = 12  # the formula of more would be no title
 
 
 class Traced(NamedTuple):
@@ -36,7 +39,7 @@ def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes:
     handed = _start(runner, finding, _as_handed(call)) if call.rewritten else None
     smallest = handed or _start(runner, finding, call)
     if smallest is None:
-        return Traced()
+        return Traced(trigger=_whole_graph(call))
     if is_lone(smallest.draft):
         take_a_synonym(smallest)
     if only_nodes and is_lone(smallest.draft):
@@ -57,6 +60,16 @@ def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes:
         trigger = structs.replace(trigger, kind=smallest.symptom.kind)
     ops = (search.shown.like,) if search.shown.like else tuple(smallest.draft.ops)
     return Traced(root_of(search, () if handed else finding.passes, severity), trigger, ops, is_slight)
+
+
+def _whole_graph(call: Counterexample) -> Trigger | None:
+    """A short graph as it is, which tells more than its case's name where the experiments tell nothing."""
+    if not isinstance(call.subject, Graph) or len(call.subject.nodes) > _MOST_NODES_UNSHRUNK:
+        return None
+    draft = draft_of(call.subject, call.inputs, call.constants)
+    if draft is None or not draft.passes_onnx_checks:
+        return None
+    return graph_trigger(draft, Shown(), gives_values=False)
 
 
 def _as_handed(call: Counterexample) -> Counterexample:

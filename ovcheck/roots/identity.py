@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
+from ovcheck.ir.node import Node
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.results.kinds import FindingKind, Severity
@@ -33,11 +34,20 @@ def root_of(search: TriggerSearch, passes: Sequence[str], severity: Severity) ->
     """The root of a finished search. None if the experiments have not told its fault from any other."""
     ops = [op for op in search.draft.ops if op != _ANY_NODE] or search.draft.ops[:1]
     is_one_node = is_lone(search.draft) or (len(ops) == 1 and len(search.draft.outputs) == 1)
+    last = search.draft.nodes[-1]
+    if search.symptom == Symptom(FindingKind.SHAPE) and not passes and _has_only_scalars(search.draft, last):
+        return operator(last.op).name, Need.SCALAR  # the nodes before it are right, and only give a scalar
     if is_one_node and not passes and (root := _root_of_one_node(search, ops[0], severity)):
         return root
     if is_lone(search.draft) and not passes:
         return None
     return _root_of_graph(search, passes)
+
+
+def _has_only_scalars(draft: Draft, node: Node) -> bool:
+    """Whether the node reads only scalars, and gives the draft's only output, which is a scalar too."""
+    names = filter(None, (*node.inputs, *node.outputs))
+    return list(node.outputs) == list(draft.outputs) and not any(draft.values[name].ndim for name in names)
 
 
 def key_settings(search: TriggerSearch) -> list[NodeSetting]:
@@ -75,6 +85,8 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     settings = key_settings(search)
     keys = sorted(setting.key for setting in settings)
     traits = _traits(shown)
+    if Need.BROADCAST in traits:  # whether the smaller operand is a constant is the example's chance
+        traits = [trait for trait in traits if trait is not Need.UNEVEN_CONSTANT]
     if any(setting.kind == "attribute" for setting in settings) or shown.dtypes:
         traits = [trait for trait in traits if trait not in ORDINARY_VALUES]
     if severity is Severity.EXTREME and not traits and not all(map(is_ordinary, draft.tensors.values())):

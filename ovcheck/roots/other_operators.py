@@ -122,7 +122,7 @@ def stand_ins(draft: Draft) -> Candidates:
 def _stand_ins_for(draft: Draft, node: Node) -> list[str]:
     """Neg, and those that do the node's kind of work. Any other might bring a bug of its own with it."""
     in_graphs = operator(node.op).in_graphs
-    if in_graphs.keeps_values or in_graphs.picks or in_graphs.joins:
+    if in_graphs.keeps_values or in_graphs.picks or in_graphs.moves != "none":
         return ["Neg", "Squeeze", "Reshape"]
     reads_more = bool(node.inputs) and draft.values[node.inputs[0]].size > draft.values[node.outputs[0]].size
     is_reduction = FAMILY_OF.get(node.op) == FAMILY_OF["ReduceSum"]

@@ -70,10 +70,8 @@ def _of_one_root(members: Sequence[Member], by_looks: Mapping[str, str]) -> Iter
     traced = [member for member in members if member[1].trigger]
     for alike in grouped(traced, lambda member: (_target(member), by_looks[member[1].id])):
         yield from _pairs(alike, _overlaps)
-    for same_operator in grouped(filter(_has_no_cause, traced), _operator_and_traits):
-        yield from _pairs(same_operator, _needs_the_same_settings)
-        for same_symptom in grouped(same_operator, _symptom):
-            yield from _pairs(same_symptom, _only_adds_untested_settings)
+    for same_symptom in grouped(filter(_has_no_cause, traced), _all_but_settings):
+        yield from _pairs(same_symptom, _only_adds_untested_settings)
 
 
 def _pairs(
@@ -112,25 +110,14 @@ def _has_no_cause(member: Member) -> bool:
     return finding.cause in VAGUE_CAUSES and finding.severity in (Severity.SERIOUS, Severity.EXTREME)
 
 
-def _operator_and_traits(member: Member) -> tuple[object, ...]:
+def _all_but_settings(member: Member) -> tuple[object, ...]:
+    """The target, the operator, the symptom and the traits."""
+    _, finding = member
     trigger = _trigger(member)
     needs = [need for need in trigger.needs if need not in ORDINARY_VALUES]
     traits = *trigger.ops, *needs, *trigger.dtypes, *trigger.fed, *trigger.missing
-    return _target(member), member[1].optimizer_pass, member[1].kind is FindingKind.CRASH, traits
-
-
-def _symptom(member: Member) -> tuple[object, ...]:
-    _, finding = member
     kind = finding.kind if finding.kind in (*NO_RESULT, FindingKind.SHAPE) else FindingKind.VALUE
-    return kind, finding.error_words
-
-
-def _needs_the_same_settings(one: Trigger, plainer: Trigger) -> bool:
-    """Whether both rest on a setting that was shown to matter, unlike a size that every call has.
-
-    Their symptoms may then differ, as a wrong shape soon becomes an error.
-    """
-    return plainer.keys != plainer.untested and _only_adds_untested_settings(one, plainer)
+    return _target(member), finding.optimizer_pass, kind, finding.error_words, traits
 
 
 def _only_adds_untested_settings(one: Trigger, plainer: Trigger) -> bool:

@@ -279,3 +279,9 @@ def test_bugs_after_two_related_operators_stay_apart(run_case, plant):
     graphs = [GRAPH.format(nodes=f"a = Cos(x)  b = {op}(x, a)  y = Exp(b)") for op in ("Add", "Sub")]
     ids = {fault["id"] for text in graphs for fault in serious(run_case(text, *CPU))}
     assert len(ids) == 2
+
+
+def test_a_title_says_that_a_node_must_read_one_tensor_twice(run_case, plant):
+    plant(("Mul", lambda graph, node: len(set(node.input)) == 1, 1))
+    (fault,) = serious(run_case(GRAPH.format(nodes="y = Mul(x, x)"), *CPU))
+    assert fault["title"] == "Mul gives a wrong value with one tensor as two of its inputs"
