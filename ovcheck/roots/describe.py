@@ -27,6 +27,8 @@ from ovcheck.roots.settings import (
 
 # Optimizers know a pattern only in its usual form, so these say nothing of its fault.
 _OF_EVERY_PATTERN = (Need.NEGATIVE_AXIS, Need.UNEVEN_CONSTANT)
+# These do not say which tensor or axis it is. Opsets mostly differ in how they read shapes.
+_OF_SOME_SHAPES = (Need.EMPTY, Need.BROADCAST, Need.VECTOR, Need.OLD_OPSET)
 # A title has no room for more.
 _FEW_VALUES = 2
 _FEW_SIZES = 10
@@ -74,10 +76,12 @@ def _of_lone_node(search: TriggerSearch) -> Trigger:
 
 def _needs_whole_call(draft: Draft, shown: Shown, keys: Sequence[NodeSetting]) -> bool:
     """Whether the shapes may matter too, so that the rest of the trigger would not be enough."""
-    if shown.any_sizes is False or Need.EMPTY in shown.needs or Need.BROADCAST in shown.needs:
+    if shown.any_sizes is False or any(need in _OF_SOME_SHAPES for need in shown.needs):
         return True
     if shown.ignored or shown.missing or shown.dtypes:
         return False
+    if any(draft.tensors[name].size > 1 for name in setting_inputs(draft.nodes[0])):
+        return True  # no experiment has changed those values
     if any(item.kind == "input" and item.node.inputs[item.position] in data_of(draft) for item in keys):
         return True
     if shown.any_sizes is None:

@@ -121,8 +121,8 @@ def _all_but_settings(member: Member) -> tuple[object, ...]:
 
 
 def _only_adds_untested_settings(one: Trigger, plainer: Trigger) -> bool:
-    """Whether it has the plainer trigger's settings, and no further one that it was shown to need."""
-    if plainer.on_data and one.keys == plainer.keys:
+    """Whether it has the plainer trigger's settings at their values, and no further one that it needs."""
+    if not set(plainer.settings) <= set(one.settings) or (plainer.on_data and one.keys == plainer.keys):
         return False
     needed = set(one.keys) - set(one.untested)
     return bool(plainer.keys) and needed <= set(plainer.keys) <= set(one.keys)

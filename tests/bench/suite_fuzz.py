@@ -18,7 +18,7 @@ WANTED = {
     "concat-reducemax": ("openvino", {"Concat", "ReduceMax"}, ""),
     "layernorm-fusion-keepdims": ("cpu", {"ReduceMean", "Sub", "Sqrt"}, "keepdims: int = 0"),
     "qdq-gemm-alpha-bias": ("cpu", {"DequantizeLinear", "Gemm"}, "alpha"),
-    "reducesum-merge-axes": ("openvino", {"ReduceSum"}, "ReduceSum + ReduceSum"),
+    "reducesum-merge-axes": ("openvino", {"ReduceSum"}, "ReduceSum(ReduceSum("),
     "relu-clip-load-error": ("cpu", {"Relu", "Clip"}, "Unexpected data type"),
     "transpose-matmul-vector": ("cpu", {"Transpose", "MatMul"}, "gives a wrong"),
 }

@@ -127,3 +127,10 @@ def test_a_reversed_range_and_one_of_huge_integers_are_two_faults(scan):
     severities = {finding["id"]: finding["severity"] for finding in result.findings()}
     assert set(severities.values()) == {"serious", "extreme"}
     assert all(len({severities[id_] for id_ in fault["findings"]}) == 1 for fault in result.report["faults"])
+
+
+def test_two_values_of_one_setting_that_no_call_can_drop_are_two_faults(scan):
+    faults = scan("com.microsoft.QMoE", "float32", 1, "cpu").report["faults"]
+    titles = [fault["title"] for fault in faults if fault["severity"] == "serious"]
+    for value in (1, 2):
+        assert any("wrong value" in title and f"swiglu_fusion={value}" in title for title in titles)
