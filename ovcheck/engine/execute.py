@@ -21,6 +21,7 @@ from ovcheck.engine.refusals import decline_if_it_may_refuse
 from ovcheck.ir.build import NO_PADDING, Padding
 from ovcheck.ir.graph import Graph, Subject
 from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import has_body
 from ovcheck.ir.weights import origin
 from ovcheck.numerics import Array, containers
 from ovcheck.numerics.ulp import counting
@@ -161,8 +162,7 @@ def _refusal_remark(declined: Declined) -> Remark:
 
 def has_function(node: Node) -> bool:
     """Whether a provider might take the node as the nodes of a function body."""
-    schema: Any = node.schema
-    return schema is None or schema.has_function or schema.has_context_dependent_function
+    return node.schema is None or has_body(node.schema)
 
 
 def _feeds_an_empty_map(block: Block) -> bool:

@@ -36,10 +36,10 @@ def stages(named: Collection[str], excluded: Collection[str] = (), *, deadly: bo
 
 
 def draft_shrinker(draft: Draft, fails: Callable[[Draft], bool]) -> Shrinker[Draft]:
-    return Shrinker(draft, fails, key=_content)
+    return Shrinker(draft, fails, key=content_key)
 
 
-def _content(draft: Draft) -> Hashable:
+def content_key(draft: Draft) -> Hashable:
     """A key that is equal for drafts with the same model and inputs."""
     return draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
 
@@ -50,10 +50,11 @@ def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -
 
 
 def _proposals(candidates: Pass, draft: Draft) -> list[Callable[[], Draft | None]]:
-    return [partial(_if_valid, make) for make in candidates(draft)]
+    return [partial(if_valid, make) for make in candidates(draft)]
 
 
-def _if_valid(make: Callable[[], Draft]) -> Draft | None:
+def if_valid(make: Callable[[], Draft]) -> Draft | None:
+    """Makes the candidate. None if it is not valid."""
     try:
         return make()
     except REJECTIONS:
@@ -62,4 +63,4 @@ def _if_valid(make: Callable[[], Draft]) -> Draft | None:
 
 def valid(candidates: Iterable[Callable[[], Draft]]) -> Iterator[Draft]:
     """Makes each candidate, and leaves out those that are not valid."""
-    return filter(None, map(_if_valid, candidates))
+    return filter(None, map(if_valid, candidates))

@@ -14,7 +14,7 @@ Trait = tuple[str, ...]  # it starts with an operator, unless it is of the whole
 Traits = frozenset[Trait]
 DYNAMIC: Trait = ("", "dynamic")
 EMPTY: Trait = ("", "empty")
-_SHORT = 4  # nodes; a shrunk graph with more is taken for a pattern
+SHORT_GRAPH = 4  # nodes; a shrunk graph with more is taken for a pattern
 
 
 def settings_of(node: Node) -> set[str]:
@@ -74,10 +74,10 @@ def outline(draft: Draft) -> list[object]:
         if len(nodes) == 1:
             modes = sorted(item for item in settings_of(nodes[0]) if item.partition("=")[0] == "mode")
             return [draft.ops, whole, modes]
-        if len(nodes) <= _SHORT:
+        if len(nodes) <= SHORT_GRAPH:
             return [sorted(set(draft.ops)), whole]
     ops = [node.op for node in nodes]
-    if len(nodes) > _SHORT:
+    if len(nodes) > SHORT_GRAPH:
         # A pattern is spelled in many ways, and has the same operators whichever condition a runtime forgets.
         ops = [op for op in ops if not operator(op).fuzzing.basic_arithmetic]
     choices = {item for node in nodes for item in settings_of(node) if _is_choice(node, item)}

@@ -42,6 +42,11 @@ def loadable_schema(op: str, opset: int) -> defs.OpSchema | None:
     return schema
 
 
+def has_body(schema: Any) -> bool:
+    """Whether the spec defines the operator by a function body too."""
+    return bool(schema.has_function or schema.has_context_dependent_function)
+
+
 def attribute_type(attribute: Any) -> int:
     """A schema attribute's type, as an AttributeProto code."""
     return int(attribute.type)

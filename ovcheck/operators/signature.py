@@ -248,3 +248,8 @@ def index_inputs(node: Node) -> list[str]:
     formals = node.schema.inputs[1:] if node.schema else []
     pairs = zip(node.inputs[1:], formals, strict=False)
     return [name for name, formal in pairs if formal.types <= {"tensor(int32)", "tensor(int64)"}]
+
+
+def setting_inputs(node: Node) -> list[str]:
+    """The names of the inputs that are indices or sizes."""
+    return list(filter(None, [*index_inputs(node), *shape_inputs(node)]))

@@ -8,7 +8,7 @@ from ovcheck.ir.graph import bodies, known_shape
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import index_inputs, shape_inputs
+from ovcheck.operators.signature import setting_inputs, shape_inputs
 from ovcheck.plan.seeded_values import SeededTensor
 from ovcheck.reference.interpreter import Interpreter
 from ovcheck.reference.trace import StoppedAtNode, Trace
@@ -45,7 +45,7 @@ def _can_be_tried(trace: Trace, node: Node, name: str, varied: Collection[str]) 
         return False
     # Any values would miss the few that a comparison, an index, a key or a branch asks for.
     record = operator(node.op)
-    settings = {*index_inputs(node), *shape_inputs(node)}
+    settings = set(setting_inputs(node))
     has_settings = len(node.inputs) > 1 and not settings.isdisjoint(varied)
     is_choosy = record.domain or record.in_graphs.vocabulary or record.in_graphs.looks_up or bodies(node)
     return not (has_settings or is_choosy or trace.values.layouts[name][0] == dtypes.BOOL)

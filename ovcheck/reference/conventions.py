@@ -93,14 +93,19 @@ def _graph_readings(graph: Graph, stacks: Stacks) -> list[OtherReading]:
     return found
 
 
+def body_model(node: Node, tensors: Mapping[str, Array]) -> onnx.ModelProto:
+    """The node's call as a model of the spec's function body, or of the node itself if it has none."""
+    model = build_model(node.with_attributes(**node.settings), tensors, frozenset(), static=True)
+    return _with_bodies(model, [node])
+
+
 def body_results(node: Node, tensors: Mapping[str, Array]) -> dict[str, Array]:
     """What the spec's function body gives in the node's own dtypes. Empty if this opset has no body."""
     from onnx.reference import ReferenceEvaluator
 
     # onnx can fail on any part of a body, and then that body says nothing.
     with contextlib.suppress(Exception), np.errstate(all="ignore"):
-        model = build_model(node.with_attributes(**node.settings), tensors, frozenset(), static=True)
-        body = _with_bodies(model, [node])
+        body = body_model(node, tensors)
         if all(item.op_type != node.proto.op_type for item in body.graph.node):
             results = ReferenceEvaluator(body).run(None, dict(tensors))
             return dict(zip(filter(None, node.outputs), map(np.asarray, results), strict=True))

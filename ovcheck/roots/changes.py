@@ -108,8 +108,11 @@ def _elementwise_constants(draft: Draft) -> Iterator[tuple[str, int]]:
         record = operator(node.op)
         if record.numerics.elementwise or record.numerics.quantizes or record.numerics.dequantizes:
             operands = [name for name in node.inputs if name and name not in draft.constants]
-            rank = max((draft.values[name].ndim for name in operands or node.inputs[:1]), default=0)
-            yield from ((name, rank) for name in node.inputs[not operands :] if name in draft.constants)
+            others = node.inputs
+            if not operands:  # then the first constant is the data
+                operands, others = list(node.inputs[:1]), node.inputs[1:]
+            rank = max((draft.values[name].ndim for name in operands), default=0)
+            yield from ((name, rank) for name in others if name in draft.constants)
 
 
 def _no_higher_ranks(draft: Draft) -> Draft:
@@ -217,9 +220,9 @@ def _no_zeros(values: Array, dtype: DType) -> Array:
 
 
 def _not_negative(values: Array, dtype: DType) -> Array:
-    return np.where(
-        values < 0, -values - dtypes.is_integer(dtype), values
-    )  # the least integer has no negative
+    if dtypes.is_integer(dtype):
+        return np.where(values < 0, -values - 1, values)  # the least integer has no negative
+    return np.where(values < 0, -values, values)
 
 
 def _small(values: Array, dtype: DType) -> Array:

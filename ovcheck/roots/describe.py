@@ -9,7 +9,7 @@ from ovcheck.fuzzing.text import renamed
 from ovcheck.ir.schemas import TYPE_VALUED
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import Signature
+from ovcheck.operators.signature import Signature, setting_inputs
 from ovcheck.results.trigger import Need, Trigger
 from ovcheck.roots.drafts import is_lone
 from ovcheck.roots.formula import formula, named_tensors
@@ -21,7 +21,6 @@ from ovcheck.roots.settings import (
     attribute_text,
     changed_attributes,
     optional_settings,
-    setting_inputs,
     values_text,
 )
 

@@ -4,18 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx.inliner
 
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
 from ovcheck.fuzzing.draft import REJECTIONS, Draft, Unfit, make_node, own_opset
-from ovcheck.ir.build import build_model, infer_shapes
 from ovcheck.ir.graph import Graph, Subject, bodies, declared_shape
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import schema_at
+from ovcheck.ir.schemas import has_body, schema_at
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.points import Block, single_block
+from ovcheck.reference.conventions import body_model
 
 # Each experiment evaluates the reference again, and there are more experiments for each node.
 _MOST_ELEMENTS = 2**20
@@ -87,30 +86,21 @@ def is_lone(draft: Draft) -> bool:
     return len(draft.nodes) == 1 and list(draft.outputs) == list(filter(None, draft.nodes[0].outputs))
 
 
-def lone_node(draft: Draft) -> Node:
-    """The one node of a draft, which itself tells its open dimensions."""
-    (node,) = draft.nodes
-    return node.as_dynamic(draft.dynamic)
-
-
 def block_of(draft: Draft) -> Block:
     """The draft's call. A lone node is run and judged as an operator, whose budget is tighter."""
     if is_lone(draft):
-        return single_block(lone_node(draft), draft.tensors, draft.constants)
+        (node,) = draft.nodes
+        return single_block(node.as_dynamic(draft.dynamic), draft.tensors, draft.constants)
     return draft.block
 
 
 def function_body(draft: Draft) -> Draft:
     """The spec's function body in place of a lone node. Raises Unfit if it has none that can be used."""
     (node,) = draft.nodes
-    schema = node.schema
-    if schema is None or not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
+    if node.schema is None or not has_body(node.schema):
         raise Unfit
     try:
-        whole = node.with_attributes(**node.settings)
-        model = infer_shapes(build_model(whole, draft.tensors, frozenset(), static=True))
-        name = node.proto.domain, node.proto.op_type
-        body = Graph(onnx.inliner.inline_selected_functions(model, [name], inline_schema_functions=True))
+        body = Graph(body_model(node, draft.tensors))
     except Exception as error:  # onnx can fail on any part of a body
         raise Unfit from error
     expanded = draft_of(body, draft.tensors, draft.constants)

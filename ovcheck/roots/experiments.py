@@ -51,7 +51,7 @@ def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes:
     search = TriggerSearch(smallest)
     search.find_the_trigger()
 
-    is_slight = smallest.symptom == SLIGHTLY_OFF != first_symptom
+    is_slight = smallest.symptom == SLIGHTLY_OFF and first_symptom != SLIGHTLY_OFF
     severity = Severity.ACCURACY if is_slight else finding.severity
     if severity is Severity.SERIOUS and is_lone(smallest.draft):
         search.try_other_sizes()

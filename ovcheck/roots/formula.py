@@ -8,7 +8,8 @@ from ovcheck.fuzzing.draft import Draft
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import Wiring
 from ovcheck.operators.registry import operator
-from ovcheck.roots.settings import attribute_text, changed_attributes, setting_inputs, values_text
+from ovcheck.operators.signature import setting_inputs
+from ovcheck.roots.settings import attribute_text, changed_attributes, values_text
 
 # Each sign with how tightly it binds.
 _SIGNS: Mapping[str, tuple[str, int]] = {

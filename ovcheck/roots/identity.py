@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
+from ovcheck.fuzzing.traits import SHORT_GRAPH
 from ovcheck.ir.node import Node
 from ovcheck.numerics import DType, dtypes
 from ovcheck.operators.registry import operator
@@ -22,7 +23,6 @@ from ovcheck.roots.settings import NodeSetting, optional_settings
 Root = tuple[object, ...]
 
 _ANY_NODE = "Neg"  # shrinking puts it where any node will do, as some providers take no node alone
-_SHORT = 4  # nodes; a shrunk graph with more is taken for a pattern
 _SMALL_AXIS = 4  # shrinking tries each size below this
 # ONNX Runtime registers one rewrite under several names: for each level, and for each provider.
 _PASS_SUFFIX = re.compile(r"(L\d|_\w+ExecutionProvider)$")
@@ -147,7 +147,7 @@ def _root_of_graph(search: TriggerSearch, passes: Sequence[str]) -> Root:
     manner = symptom.kind is FindingKind.CRASH, symptom.severity is Severity.ACCURACY
     kinds = sorted(set(map(_kind_of, shown.dtypes)))
     # A pattern has many conditions, and its formula tells which of them a rewrite forgets.
-    is_told_by_pass = rewrites and (kinds or len(draft.nodes) <= _SHORT)
+    is_told_by_pass = rewrites and (kinds or len(draft.nodes) <= SHORT_GRAPH)
     return rewrites, manner, kinds, _telling_operators(draft) if is_told_by_pass else structure(draft)
 
 
@@ -156,7 +156,7 @@ def _telling_operators(draft: Draft) -> list[str]:
     nodes = [node for node in draft.nodes if node.op != _ANY_NODE]
     computing = [node for node in nodes if not is_quantize_step(node)] or nodes
     names = {operator(node.op).name for node in computing}
-    if len(computing) > _SHORT:
+    if len(computing) > SHORT_GRAPH:
         names -= {node.op for node in computing if operator(node.op).fuzzing.basic_arithmetic}
     if len(computing) < len(nodes):
         names.add("quantized")

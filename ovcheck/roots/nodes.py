@@ -76,17 +76,19 @@ def _explains_the_outputs(call: SmallestCall, part: Draft) -> bool:
         return without_nodes(call.draft, part.nodes[-1:]).changed(tensors=given)
 
     outputs = call.result(call.draft).outputs or []
-    for rest in shrink.valid([the_rest]):
-        results = [rest.values[name] for name in rest.outputs]
-        return len(results) == len(outputs) and all(map(are_close, results, outputs))
-    return False
+    rest = shrink.if_valid(the_rest)
+    if rest is None:
+        return False
+    results = [rest.values[name] for name in rest.outputs]
+    return len(results) == len(outputs) and all(map(are_close, results, outputs))
 
 
 def _look_into_function(call: SmallestCall) -> None:
     """Takes a node of the function body that fails alone, if the whole body is wrong as the node is."""
-    for body in shrink.valid([partial(function_body, call.draft)]):
-        if call.is_wrong_alike(body):
-            for node in shrink.valid(each_node_alone(body)):
-                if call.result(node).symptom == call.symptom:
-                    call.take(node)
-                    return
+    body = shrink.if_valid(partial(function_body, call.draft))
+    if body is None or not call.is_wrong_alike(body):
+        return
+    for node in shrink.valid(each_node_alone(body)):
+        if call.result(node).symptom == call.symptom:
+            call.take(node)
+            return

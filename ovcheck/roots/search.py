@@ -14,6 +14,7 @@ from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import WRONG, Symptom
 from ovcheck.numerics import DType
 from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.operators.signature import setting_inputs
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.trigger import Need
 from ovcheck.roots import changes
@@ -31,7 +32,6 @@ from ovcheck.roots.settings import (
     each_without_one_setting,
     missing_inputs,
     optional_settings,
-    setting_inputs,
     without_setting,
 )
 from ovcheck.roots.smallest import SmallestCall
@@ -101,18 +101,19 @@ class TriggerSearch:
             self._try_related_operators()
 
     def try_other_sizes(self) -> None:
-        for resized in shrink.valid([partial(changes.at_other_sizes, self.draft)]):
-            if (result := self._call.result(resized)).judged:
-                self.shown.any_sizes = result.symptom == self.symptom
+        resized = shrink.if_valid(partial(changes.at_other_sizes, self.draft))
+        if resized and (result := self._call.result(resized)).judged:
+            self.shown.any_sizes = result.symptom == self.symptom
 
     def _needs_what_goes_with(self, change: Callable[[], Draft]) -> bool:
         """Whether the change is valid and loses the fault. A change that does not lose it is kept."""
-        for candidate in shrink.valid([change]):
-            return not self._call.offer(candidate) and self._call.runner.takes(candidate)
-        return False
+        candidate = shrink.if_valid(change)
+        if candidate is None:
+            return False
+        return not self._call.offer(candidate) and self._call.runner.takes(candidate)
 
     def _try_earlier_choices(self) -> None:
-        """Takes the first choice that the provider does not tell from the call's mine."""
+        """Takes the first choice that the provider does not tell from the call's own."""
         for other in shrink.valid(each_with_an_earlier_choice(self.draft)):
             if self._call.is_wrong_alike(other):
                 self._call.take(other)
@@ -128,24 +129,25 @@ class TriggerSearch:
     def _try_ordinary_values(self) -> None:
         """Notes the first kind of values that the fault needs, and keeps the draft as it is."""
         for need, change in changes.OF_ORDINARY_VALUES.items():
-            for changed in shrink.valid([partial(change, self.draft)]):
-                if self._call.result(changed).is_right:
-                    self.shown.needs.append(need)
-                    return
+            changed = shrink.if_valid(partial(change, self.draft))
+            if changed and self._call.result(changed).is_right:
+                self.shown.needs.append(need)
+                return
 
     def _try_one_element(self) -> None:
         outputs = self._call.result(self.draft).outputs
         if is_lone(self.draft) and outputs:
-            for element in shrink.valid([partial(changes.only_the_worst_element, self.draft, outputs[0])]):
+            element = shrink.if_valid(partial(changes.only_the_worst_element, self.draft, outputs[0]))
+            if element:
                 self._call.offer(element)
 
     def _try_float32(self) -> None:
         tensors = [*data_of(self.draft).values(), *(self.draft.values[name] for name in self.draft.truths)]
         for dtype in dict.fromkeys(tensor.dtype for tensor in tensors if tensor.dtype != FLOAT32):
-            for plain in shrink.valid([partial(as_type, self.draft, dtype, FLOAT32)]):
-                # A provider has kernels for only some mixes of dtypes, so a refusal tells nothing.
-                if not self._call.offer(plain) and self._call.result(plain).judged:
-                    self.shown.dtypes.append(dtype)
+            plain = shrink.if_valid(partial(as_type, self.draft, dtype, FLOAT32))
+            # A provider has kernels for only some mixes of dtypes, so a refusal tells nothing.
+            if plain and not self._call.offer(plain) and self._call.result(plain).judged:
+                self.shown.dtypes.append(dtype)
 
     def _try_other_integers(self) -> None:
         """Looks for the first integer dtype that has the very same fault, or may have it."""
@@ -154,14 +156,16 @@ class TriggerSearch:
             return
         self.shown.like_integer = needed
         for dtype in _INTEGERS[: _INTEGERS.index(needed)]:
-            for other in shrink.valid([partial(as_type, self.draft, needed, dtype)]):
-                if same_numbers(self.draft, other):
-                    may_be_alike = self._call.has_the_fault(other)
-                else:  # the call wraps round in one of them, so the experiment tells nothing
-                    may_be_alike = dtype.itemsize >= needed.itemsize
-                if may_be_alike:
-                    self.shown.like_integer = dtype
-                    return
+            other = shrink.if_valid(partial(as_type, self.draft, needed, dtype))
+            if other is None:
+                continue
+            if same_numbers(self.draft, other):
+                may_be_alike = self._call.has_the_fault(other)
+            else:  # the call wraps round in one of them, so the experiment tells nothing
+                may_be_alike = dtype.itemsize >= needed.itemsize
+            if may_be_alike:
+                self.shown.like_integer = dtype
+                return
 
     def _try_constant_sizes(self) -> None:
         """Makes constants of a lone node's sizes and indices."""
@@ -185,10 +189,10 @@ class TriggerSearch:
         """Notes the settings without which the fault is gone, and one that the provider ignores."""
         results = []
         for setting in optional_settings(self.draft):
-            for without in shrink.valid([partial(without_setting, self.draft, setting)]):
-                if (result := self._call.result(without)).is_right:
-                    self.shown.cures.append(setting)
-                    results.append(result)
+            without = shrink.if_valid(partial(without_setting, self.draft, setting))
+            if without and (result := self._call.result(without)).is_right:
+                self.shown.cures.append(setting)
+                results.append(result)
         is_only_cure = len(results) == 1 and is_lone(self.draft) and not self.shown.needs
         if is_only_cure and gives_the_same(self._call.result(self.draft), results[0]):
             self.shown.ignored = self.shown.cures[0]

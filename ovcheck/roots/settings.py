@@ -14,7 +14,7 @@ from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import TYPE_VALUED, allowed_dtypes, numpy_type
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import index_inputs, shape_inputs
+from ovcheck.operators.signature import setting_inputs
 from ovcheck.operators.validity import FLAGS
 from ovcheck.results.values import plain_attribute, plain_tensor
 from ovcheck.text import clipped, show
@@ -68,11 +68,6 @@ def attribute_text(node: Node, name: str) -> str:
 
 def values_text(tensor: Array) -> str:
     return clipped(show(plain_tensor(tensor)), _VALUE_CHARACTERS)
-
-
-def setting_inputs(node: Node) -> list[str]:
-    """The names of the node's inputs that are indices or sizes."""
-    return list(filter(None, [*index_inputs(node), *shape_inputs(node)]))
 
 
 def changed_attributes(node: Node) -> list[str]:

@@ -30,7 +30,7 @@ class SmallestCall:
 
     def result(self, draft: Draft) -> DraftResult:
         """What the provider makes of a draft. Equal drafts run only once."""
-        key = draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
+        key = shrink.content_key(draft)
         if key not in self._results:
             self._results[key] = self.runner.result(draft)
         return self._results[key]

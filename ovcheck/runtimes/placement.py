@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import onnx
 
+from ovcheck.ir.schemas import has_body
+
 Placement = list[tuple[str, str, bool]]
 
 
@@ -32,5 +34,4 @@ def _may_be_inlined(op: str) -> bool:
     """Whether the runtime may have put the operator's function body in its place."""
     if not onnx.defs.has(op):
         return True
-    schema = onnx.defs.get_schema(op)
-    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+    return has_body(onnx.defs.get_schema(op))

@@ -7,21 +7,15 @@ import numpy as np
 
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
-from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
-from ovcheck.operators.signature import index_inputs, shape_inputs
-
-
-def _settings(node: Node) -> list[str]:
-    """The names of the node's inputs that are indices or sizes."""
-    return [*index_inputs(node), *shape_inputs(node)]
+from ovcheck.operators.signature import setting_inputs
 
 
 def data_of(draft: Draft) -> dict[str, Array]:
     """The inputs and constants that are no settings."""
-    settings = {name for node in draft.nodes for name in _settings(node)}
+    settings = {name for node in draft.nodes for name in setting_inputs(node)}
     return {name: tensor for name, tensor in draft.tensors.items() if name not in settings}
 
 
