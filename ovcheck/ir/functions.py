@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 import onnx
 from onnx import inliner
 
+from ovcheck.ir import onnxruntime_names
 from ovcheck.ir.graph import Graph, all_nodes, set_structure, structure_of
 from ovcheck.ir.node import Node
 
@@ -35,7 +36,8 @@ def _keep_called_functions(model: onnx.ModelProto) -> None:
     while waiting:
         node = waiting.pop()
         function = functions.pop((node.domain, node.op_type, node.overload), None)
-        if function and not Node(node, opsets).schema:
+        is_operator = Node(node, opsets).schema or onnxruntime_names.is_known(node.domain, node.op_type)
+        if function and not is_operator:
             called.append(copy.copy(function))
             waiting += all_nodes(function)
     del model.functions[:]

@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from ovcheck.ir import onnxruntime_schemas
+from ovcheck.ir import onnxruntime_names, onnxruntime_schemas
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import attribute_type
+from ovcheck.ir.schemas import attribute_type, schema_history
+from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, installed
 
 DUMP = """
 import json, onnxruntime.capi._pybind_state as runtime
@@ -56,3 +57,12 @@ def test_an_optional_input_chooses_the_outputs_type():
         assert Node.make("com.microsoft.QGemm", 1, names, ["y"], {}).output_dtypes(required + further) == (
             wanted,
         )
+
+
+@pytest.mark.skipif(
+    installed(ONNXRUNTIME_BUILDS) != {"onnxruntime-openvino": "1.24.1"}, reason="other builds have others"
+)
+def test_each_operator_of_the_runtime_has_a_schema_or_is_known_by_name():
+    for op in runtimes():
+        domain, _, name = op.rpartition(".")
+        assert bool(schema_history(op)) != onnxruntime_names.is_known(domain, name), op

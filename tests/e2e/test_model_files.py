@@ -193,6 +193,18 @@ def test_a_cases_function_may_not_mean_something_else_at_its_own_opset(run_case)
     assert (result.code, "LeakyRelu at opset 16 is not the same" in result.err) == (2, True)
 
 
+def test_a_function_is_no_reference_for_the_runtimes_operator_of_that_name(ovcheck):
+    Path("m.onnxtxt").write_text("""
+        <ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>
+        g (float[3,3] x) => (float[3,3] y) { t = Relu(x) y = com.microsoft.Inverse(t) }
+        <domain: "com.microsoft", opset_import: ["": 17]>
+        Inverse (a) => (b) { b = Neg(a) }
+    """)
+    result = ovcheck("model", "m.onnxtxt", *CPU)
+    assert (result.code, result.findings()) == (3, [])
+    assert "Inverse" in result.prose
+
+
 def test_a_cases_header_gives_the_opsets_of_other_domains(run_case):
     case = """
         graph: |
