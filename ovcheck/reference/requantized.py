@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,24 +17,21 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.reference.steps import StepMover, moved_by_steps
 
-_TRIALS = 12  # one all up, one all down, and the rest at random; each costs a pass through the graph
 _ELEMENT_FACTOR = 2  # times the most that a trial moved an element, because a few trials can miss by chance
 _WEIGHT_STEPS = 127  # of int8, to which an optimizer may quantize a float weight
 
 
-class _OneStepOff(Interpreter):
+class _OneStepOff(StepMover):
     """Moves by a step each quantize pair's result, and each float factor of a quantized product."""
 
     def __init__(self, graph: Graph, trial: int) -> None:
+        super().__init__(trial)
         self._quantized = {node.outputs[0] for node in graph.nodes if operator(node.op).numerics.quantizes}
-        self._trial = trial
-        self._random = np.random.default_rng(trial)
 
     def _moved(self, values: Array, step: Array | float) -> Array:
-        """One step further: all up in trial 0, all down in trial 1, and then each at random."""
-        signs = self._random.choice((-1, 1), values.shape) if self._trial > 1 else (-1) ** self._trial
-        return round_to(dtypes.widen(values) + signs * step, values.dtype)
+        return round_to(dtypes.widen(values) + self.signs(values.shape) * step, values.dtype)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
         if not operator(node.op).numerics.sums_products:
@@ -68,11 +66,7 @@ def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) ->
         truth = Interpreter().outputs(subject, stacks)[output]
         if not (dtypes.is_float(truth.dtype) or anywhere(truth.step != 0)):
             return False
-        moved = np.zeros(truth.value.shape)
-        for trial in range(_TRIALS):
-            result = _OneStepOff(subject, trial).outputs(subject, stacks)[output].rounded()
-            if truth.fits(result):
-                moved = np.fmax(moved, absolute_error(result, truth))
+        moved = moved_by_steps(partial(_OneStepOff, subject), subject, stacks, output, truth)
         # Each element's reach goes by its own movement, so a sensitive element excuses no other element.
         reach = np.minimum(largest_finite(moved), _ELEMENT_FACTOR * moved) + truth.step + truth.allowance()
         return truth.fits(got) and bool((absolute_error(got, truth) <= reach).all())

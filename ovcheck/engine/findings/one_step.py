@@ -8,7 +8,7 @@ import numpy as np
 from ovcheck import reference
 from ovcheck.ir.graph import Graph, Subject, bodies
 from ovcheck.ir.node import Node
-from ovcheck.ir.wiring import wiring_of
+from ovcheck.ir.wiring import Wiring, outputs_of, wiring_of
 from ovcheck.judge.truth import Truth
 from ovcheck.judge.verdict import absolute_error
 from ovcheck.numerics import Array, dtypes
@@ -16,7 +16,8 @@ from ovcheck.numerics.ulp import ulp
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
 from ovcheck.plan.points import Block
-from ovcheck.reference.interpreter import Interpreter, Value
+from ovcheck.reference.interpreter import Value
+from ovcheck.reference.steps import ONE_WAY_TRIALS, StepMover, moved_by_steps
 
 _WIDEST_QUANTIZED = 2  # bytes; a wider integer is an exact sum of products, which nothing rounds
 
@@ -35,27 +36,27 @@ def is_one_step_passed_on(block: Block, output: str, got: Array, truth: Truth) -
     if not _follows_quantizing(graph, output):
         return False
     with contextlib.suppress(NoReference), np.errstate(all="ignore"):
-        moved = [_MovedByAStep(sign).outputs(graph, block.stacks)[output] for sign in (-1, 1)]
+        moved = [_MovedByAStep(trial).outputs(graph, block.stacks)[output] for trial in range(ONE_WAY_TRIALS)]
         if not all(item.fits(got) for item in moved):
             return False
         results = np.array([item.value for item in (truth, *moved)], np.longdouble)
         values = got.astype(np.longdouble)
         beyond = np.maximum(results.min(axis=0) - values, values - results.max(axis=0))
-        return bool((beyond <= truth.allowance()).all())
+        if not (beyond <= truth.allowance()).all():
+            return False
+        reach = moved_by_steps(_MovedByAStep, graph, block.stacks, output, truth) + truth.allowance()
+        return bool((absolute_error(got, truth) <= reach).all())
     return False
 
 
-class _MovedByAStep(Interpreter):
-    """Moves each integer that a node quantizes to one step up, or one step down."""
-
-    def __init__(self, sign: int) -> None:
-        self._sign = sign
+class _MovedByAStep(StepMover):
+    """Moves by a step each integer that a node quantizes to."""
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         if not (operator(node.op).numerics.quantizes and dtypes.is_integer(truth.dtype)):
             return super().hand_over(node, name, truth, operands)
-        moved = np.clip(truth.value.astype(np.int64) + self._sign, *dtypes.integer_range(truth.dtype))
-        return Value(moved.astype(truth.dtype))
+        moved = truth.value.astype(np.int64) + self.signs(truth.value.shape)
+        return Value(np.clip(moved, *dtypes.integer_range(truth.dtype)).astype(truth.dtype))
 
 
 def _step(subject: Subject, output: str, truth: Truth) -> Array | float:
@@ -75,12 +76,9 @@ def _follows_quantizing(subject: Subject, output: str) -> bool:
     """Whether the output comes from a node that quantizes, at once or through other nodes."""
     if not any(record.numerics.quantizes for record in reference.records(subject)):
         return False
-    quantized: set[str] = set()
-    for node in subject.nodes:
-        # A body may hold the quantizing node, or read its result.
-        if bodies(node) or operator(node.op).numerics.quantizes or not quantized.isdisjoint(node.inputs):
-            quantized.update(filter(None, node.outputs))
-    return output in quantized
+    # A body may hold the quantizing node, or read its result.
+    sources = [node for node in subject.nodes if bodies(node) or operator(node.op).numerics.quantizes]
+    return output in Wiring(subject.nodes).downstream(outputs_of(sources))
 
 
 def _step_upstream(graph: Graph, name: str) -> float:

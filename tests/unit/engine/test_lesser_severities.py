@@ -151,6 +151,23 @@ def test_a_refusal_is_onnxs_fault_only_at_an_invalid_node_of_a_body(
     assert {found for found, _ in grades(run_case(case, "--provider", "cpu"))} == {severity}
 
 
+@pytest.mark.parametrize(
+    ("middle", "lesser"),
+    [("d = Cast <to = 1> (q)", "accuracy"), ("d = DequantizeLinear (q, s)", "convention")],
+)
+def test_steps_that_all_go_one_way_do_not_excuse_a_long_sum(plant_in_cpu, run_case, middle, lesser):
+    case = f"""
+        opset: 21
+        graph: |
+          g (float[4096] a) => (float[1] y) <float s = {{1}}, int8 z = {{0}}> {{
+            q = QuantizeLinear (a, s, z)  {middle}  y = ReduceSum (d) }}
+        inputs: {{a: {[-20, 21] * 2048}}}
+        """
+    for fault, severity in (("y += 100", lesser), ("y[...] = 0", "serious")):
+        plant_in_cpu(fault)
+        assert {finding["severity"] for finding in run_case(case).findings()} == {severity}
+
+
 @pytest.mark.parametrize(("steps", "severity"), [(1, "accuracy"), (2, "serious")])
 def test_a_step_of_float8_is_the_way_to_the_next_value(plant_in_cpu, run_case, steps, severity):
     plant_in_cpu(f"y = (y.view(np.uint8) + np.uint8({steps})).view(y.dtype)")
