@@ -86,7 +86,10 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
     if key.kind is FindingKind.ERROR and failure and stated_limit(failure.whole or failure.message):
         if says_unsupported(failure.message):
             return Grade(Severity.UNSUPPORTED)
-        return _grade_by_spec(outcome, key).lowered(Severity.UNSUPPORTED)
+        by_spec = _grade_by_spec(outcome, key)
+        if by_spec.in_ids is Severity.CONVENTION:  # its ids rest on the convention, which lowering would drop
+            return by_spec
+        return by_spec.lowered(Severity.UNSUPPORTED)
     return _grade_by_spec(outcome, key)
 
 
