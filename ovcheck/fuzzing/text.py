@@ -44,6 +44,7 @@ def renamed(draft: Draft, *, numbered: bool = False) -> Draft:
         [names[name] for name in draft.outputs],
         {names[name]: truth for name, truth in draft.truths.items()},
         {names[name]: axes for name, axes in draft.dynamic.items()},
+        draft.ordinary,
     )
 
 

@@ -170,7 +170,9 @@ class _Experiments:
     @cached_property
     def _loaded(self) -> Rewritten:
         """The model with its functions expanded, and with no pass run on it."""
-        return Rewritten(self.trial, self.seen, self.calls.settings._replace(optimizer="off"))
+        return Rewritten(
+            self.trial, self.seen, self.call.model, self.calls.settings._replace(optimizer="off")
+        )
 
     def _is_broken(self, rewritten: Rewritten) -> bool:
         """Whether the graph breaks the spec, or the reference gets a wrong result from it."""
@@ -188,7 +190,7 @@ class _Experiments:
         if early.settings != self.calls.settings and not self._shows(self._check(early)):
             # The later passes rewrite the CPU provider's nodes, and those of a provider that compiles none.
             return _Blame(on_cpu=self.cpu_fails_alike or self._leaves_later_passes_to_cpu())
-        rewritten = Rewritten(self.trial, self.seen, early.settings)
+        rewritten = Rewritten(self.trial, self.seen, self.call.model, early.settings)
         with contextlib.suppress(BrokenGraph):
             if rewritten.block is None:
                 return _Blame()

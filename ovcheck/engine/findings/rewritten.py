@@ -15,7 +15,6 @@ from ovcheck.errors import InputError, SourceLocation
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import Graph, all_nodes
 from ovcheck.ir.load import as_graph
-from ovcheck.ir.weights import self_contained
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan.points import Block, single_block
@@ -33,23 +32,17 @@ class Rewritten:
 
     trial: Trial
     seen: JudgedBlock  # the call, of one point
+    given: onnx.ModelProto  # its model, as the runtime got it
     settings: SessionSettings
-
-    @cached_property
-    def _given(self) -> onnx.ModelProto:
-        """The model as the runtime got it."""
-        block = self.seen.expected.block
-        attempt = self.seen.execution.attempt
-        return self_contained(block.model(attempt.padding, attempt.as_written), block.folder)
 
     @cached_property
     def block(self) -> Block | None:
         """The call with the rewritten graph, or None if the runtime gives none. Raises BrokenGraph."""
-        saved = self.trial.runner.cpu_runner().rewritten(self._given.SerializeToString(), self.settings)
+        saved = self.trial.runner.cpu_runner().rewritten(self.given.SerializeToString(), self.settings)
         if not saved:
             return None
         model = onnx.ModelProto.FromString(saved)
-        _take_header(model, self._given)
+        _take_header(model, self.given)
         call = self.seen.expected.block
         fed = {name: tensor for name, tensor in call.tensors.items() if name not in call.constants}
         try:
@@ -59,7 +52,7 @@ class Rewritten:
             single_block(graph, fed, frozenset()).infer_shapes()
         except (InputError, *INVALID_MODEL) as error:
             raise BrokenGraph from error
-        return single_block(_without_inferred_shapes(graph, self._given), fed, frozenset())
+        return single_block(_without_inferred_shapes(graph, self.given), fed, frozenset())
 
     def run(self, trial: Trial) -> JudgedBlock:
         """Runs the rewritten graph, and judges its results by the truths of the model."""
