@@ -289,7 +289,7 @@ class Checker:
             result.report,
             runs=[run for run in result.report.runs if run.target not in unasked],
             errors=errors,
-            complete=result.report.complete and not result.input_errors,
+            complete=result.report.complete and not result.input_errors and not result.interrupted,
             arguments=list(arguments),
             requirements=dict(self.pool.requirements),
             default_session=DefaultSession(session.optimizer, session.threads) if used else None,

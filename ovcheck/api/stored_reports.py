@@ -14,6 +14,7 @@ from ovcheck.api.publishing import Calls, Publisher
 from ovcheck.api.storing import StoredCalls
 from ovcheck.engine.scheduler import CheckResult
 from ovcheck.errors import InputError
+from ovcheck.render.evidence import without_reasons
 from ovcheck.render.fault import with_faults
 from ovcheck.results.kinds import Severity
 from ovcheck.results.report import Report, Run
@@ -104,7 +105,7 @@ def judged_anew(
             f"a report of ovcheck {report.command} takes no baseline, accepted list or severity to fail on."
         )
     check_earlier(baseline, report.command)
-    report = replace(report, fail_on=fail_on or report.fail_on, changes=None)
+    report = replace(without_reasons(report), fail_on=fail_on or report.fail_on, changes=None)
     parts = report.published and replace(report.published, changes=None)
     if accepted is not None:
         report = with_accepted(report, accepted)

@@ -49,7 +49,17 @@ def idle_providers(report: Report, named: Sequence[str]) -> list[str]:
 
 
 def with_reasons(report: Report, reasons: Sequence[str]) -> Report:
-    return replace(report, errors=[*report.errors, *reasons])
+    if not reasons:
+        return report
+    return replace(report, errors=[*report.errors, *reasons], only_unjudged=not report.errors)
+
+
+def without_reasons(report: Report) -> Report:
+    """Undoes `with_reasons`, for a report whose pass is to be decided anew."""
+    if not report.only_unjudged:
+        return report
+    published = report.published and replace(report.published, errors=[])
+    return replace(report, errors=[], only_unjudged=False, published=published)
 
 
 def _why(runs: Sequence[Run]) -> str:

@@ -1,7 +1,7 @@
 """A report as it is published: with neutral names, and none of a model's real values."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from enum import Enum
 from itertools import chain
 from typing import Any
@@ -154,7 +154,7 @@ def learn_names(run: Run, names: NeutralNames) -> None:
     """Gives a neutral name to each name in a stored run, because the model itself is not at hand."""
     parts = run.case.split("/", 2)  # FILE, FILE/OPERATOR or FILE/OPERATOR/NODE
     names.add(parts[0], _MODEL)
-    for node in (*parts[2:], *run.nodes_on_provider, *run.nodes_on_cpu):
+    for node in (*parts[2:], *run.nodes_on_provider, *run.nodes_on_cpu, *_timed_nodes(run)):
         names.of(node, "n")
     for finding in run.findings:
         for node in chain(finding.nodes, *finding.also_at):
@@ -166,6 +166,15 @@ def learn_names(run: Run, names: NeutralNames) -> None:
             tensors += finding.example.shapes.keys()
         for tensor in tensors:
             names.of(tensor)
+
+
+def _timed_nodes(run: Run) -> Iterator[str]:
+    for size in run.sizes:
+        yield from size.nodes
+    if run.timing:
+        yield from (node.name for node in run.timing.nodes)
+        for comparison in run.timing.comparisons:
+            yield from (change.node for change in comparison.nodes)
 
 
 class _Hider:

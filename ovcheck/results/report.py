@@ -322,6 +322,7 @@ class Report(Record, frozen=True, dict=True):
     session_options: dict[str, str] = {}
     custom_ops: list[str] = []  # the libraries' file names
     errors: list[str] = []  # why something could not be loaded or measured
+    only_unjudged: bool = False  # the errors only say what was not judged, which a baseline may accept
     requirements: dict[str, list[str]] = {}  # by target: what to install to get it
     changes: Changes | None = None  # against --baseline
     accepted: Acceptance | None = None  # against --accepted

@@ -164,6 +164,6 @@ def _with_answers(result: CheckResult, answers: Mapping[str, _Answer]) -> CheckR
     report = result.report
     runs = [structs.replace(run, findings=list(map(answered, run.findings))) for run in report.runs]
     errors = sorted({answer.error for answer in answers.values() if answer.error})
-    complete = report.complete and not errors and not result.interrupted
+    complete = report.complete and not errors
     report = structs.replace(report, runs=runs, errors=[*report.errors, *errors], complete=complete)
     return replace(result, report=report)

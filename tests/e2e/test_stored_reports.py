@@ -3,6 +3,7 @@
 import ast
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,52 @@ def test_a_run_that_was_no_pass_stays_none(ovcheck, plant_in_cpu):
     edit(lambda data: [data.pop("errors"), data.pop("bad_input")])
     result = ovcheck("report", "run.json", "--accepted", "list.yaml", "--update-accepted")
     assert result.code == 3 and "run.json is incomplete" in result.err and not Path("list.yaml").exists()
+
+
+def test_a_baseline_accepts_a_stored_case_that_was_not_judged(ovcheck, run_case, plant_in, plant_in_cpu):
+    plant_in_cpu("pass")
+    plant_in("cpu", opening="if b'Ceil' in model: raise Declined(Refusal.NO_KERNEL, 'no kernel')")
+    assert run_case(f"name: a\n{CASE}---\nname: b\nop: Ceil\nsweep: [1]\n", "--json", "run.json").code == 3
+    assert ovcheck("report", "run.json").code == 3
+    assert ovcheck("report", "run.json", "--fail-on", "serious").code == 3
+    assert ovcheck("report", "run.json", "--baseline", "base.json", "--update-baseline").code == 0
+    assert ovcheck("report", "run.json", "--baseline", "base.json").code == 0
+
+    assert ovcheck("scan", "Abs", "--dtype", "float32", "--json", "scan.json").code == 0
+    both = ("report", "run.json", "scan.json")
+    assert "was not judged" in ovcheck(*both).err
+    assert ovcheck(*both, "--baseline", "both.json", "--update-baseline").code == 0
+
+
+def test_ctrl_c_at_the_backtraces_leaves_no_report_that_passes(ovcheck, run_case, fault, monkeypatch):
+    def interrupted(result, *_):
+        return replace(result, interrupted=True)
+
+    monkeypatch.setattr("ovcheck.triage.crashes.with_backtraces", interrupted)
+    assert run_case(CASE, "--json", "run.json").code == 130
+    assert ovcheck("report", "run.json", "--baseline", "base.json", "--update-baseline").code == 130
+    assert not Path("base.json").exists()
+
+
+def test_a_report_merges_with_its_own_baseline_and_keeps_its_calls(ovcheck, fault):
+    assert ovcheck("report", "run.json", "--baseline", "base.json", "--update-baseline").code == 0
+    assert ovcheck("report", "base.json", "run.json", "--repro", "repro").code == 1
+    assert list(Path("repro").glob("*/repro.py"))
+
+
+def test_a_merged_report_keeps_each_providers_table(ovcheck, run_case):
+    for provider in ("cpu", "openvino"):
+        assert run_case(CASE, "--provider", provider, "--all", "--json", f"{provider}.json").code == 0
+    ovcheck("report", "cpu.json", "openvino.json", "--json", "run.json")
+    tables = json.loads(Path("run.json").read_text())["tables"]
+    assert [list(table["rows"][0]["cells"]) for table in tables] == [["cpu"], ["openvino"]]
+
+
+def test_the_timed_nodes_of_a_model_keep_their_names_private(private_model, plant_in_cpu):
+    plant_in_cpu("pass")
+    report = api.run({"model": str(private_model), "timing": {}}, providers=["cpu"])
+    assert "secret_node" in report.to_json()
+    assert "secret_node" not in report.to_markdown() + report.to_html()
 
 
 def test_a_call_that_is_too_large_is_named_with_its_command(ovcheck, run_case, fault, monkeypatch):

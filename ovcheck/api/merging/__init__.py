@@ -8,6 +8,7 @@ from ovcheck.api.merging.commands import merged_commands
 from ovcheck.api.merging.settings import check_alike
 from ovcheck.api.merging.shards import merged_shards
 from ovcheck.errors import InputError
+from ovcheck.render.evidence import without_reasons
 from ovcheck.render.fault import with_faults
 from ovcheck.results.parts import MERGED
 from ovcheck.results.report import Report
@@ -32,7 +33,7 @@ def merged(reports: Mapping[str, Report]) -> Report:
             raise InputError(
                 f"{name} is no report of scan, fuzz or run, so it cannot be merged. Give it alone."
             )
-        as_measured = replace(report, faults=None, changes=None, accepted=None)
+        as_measured = replace(without_reasons(report), faults=None, changes=None, accepted=None)
         if as_measured not in distinct.values():
             distinct[name] = as_measured
     check_alike(distinct)

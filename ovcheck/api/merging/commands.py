@@ -9,7 +9,7 @@ from ovcheck.baseline.diff import identity
 from ovcheck.errors import InputError
 from ovcheck.fuzzing.examples import rank_as_example
 from ovcheck.results.parts import MERGED, parts_of
-from ovcheck.results.report import CommandRuns, Report, Run, Table
+from ovcheck.results.report import TOO_LARGE, CommandRuns, Report, Run, Table
 
 
 def merged_commands(reports: Mapping[str, Report]) -> Report:
@@ -23,11 +23,11 @@ def merged_commands(reports: Mapping[str, Report]) -> Report:
     for name, report in named_parts:
         for run, hosts in runs_on_hosts(report):
             key = _key(report, run)
+            if key in runs and not report.fuzzing and _as_measured(run) != _as_measured(runs[key][0]):
+                raise _contradiction(holders[key], name, run)
             if key not in runs or _is_better_example(report, run, runs[key][0]):
                 runs[key] = run, hosts
                 holders[key] = name
-            elif not report.fuzzing and run != runs[key][0]:
-                raise _contradiction(holders[key], name, run)
     positions = {key: position for position, key in enumerate(runs)}
     parts: list[CommandRuns] = []
     ordered = [report for _, report in named_parts]
@@ -63,13 +63,32 @@ def _key(report: Report, run: Run) -> Hashable:
     return identity(run), tuple(report.arguments), run.status, run.points
 
 
+def _as_measured(run: Run) -> Run:
+    """The run less what only some findings of a report are given, as that depends on its other runs."""
+    findings = [replace(item, call="", trigger=None, backtrace=[], crash_place="") for item in run.findings]
+    return replace(run, findings=findings, public=False, published=None)
+
+
 def _is_better_example(report: Report, run: Run, other: Run) -> bool:
-    """Whether `run` is a fuzz run's fault, and shows it better than `other` does."""
-    return bool(report.fuzzing and run.findings) and rank_as_example(run) < rank_as_example(other)
+    """Whether `run` shows its faults better than `other` does, which has the same key."""
+    if report.fuzzing:
+        return bool(run.findings) and rank_as_example(run) < rank_as_example(other)
+    return _details(run) > _details(other)
 
 
-def _variant(table: Table) -> tuple[str, str, int, str]:
-    return table.case, table.op, table.opset, table.dtype
+def _details(run: Run) -> tuple[int, int, int]:
+    """How many calls, triggers and backtraces it holds."""
+    findings = (run.published or run).findings
+    return (
+        sum(item.call not in ("", TOO_LARGE) for item in findings),
+        sum(item.trigger is not None for item in findings),
+        sum(bool(item.backtrace) for item in findings),
+    )
+
+
+def _variant(table: Table) -> Hashable:
+    targets = frozenset(target for row in table.rows for target in row.cells)
+    return table.case, table.op, table.opset, table.dtype, targets
 
 
 def _contradiction(name: str, other_name: str, run: Run) -> InputError:
