@@ -92,12 +92,22 @@ def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> 
     else:
         call = _attributes_text(finding) + _variants_text(members)
         head = f"{_subject_text(run, finding)} {_what(finding)}{call}"
-    if finding.identities_before or finding.identities_after:  # alone, the provider does not take it
-        head += ", behind an Identity" if finding.identities_before == 1 else ", among Identity nodes"
+    head += _neighbours_text(finding)
     why = _why(finding, cause)
     title = f"{head}: {why}" if why else head
     others = [op for op in ops if op != run.op] if not finding.ops else []
     return f"{title} (also in {operators_text(others)})" if others else title
+
+
+def _neighbours_text(finding: Finding) -> str:
+    """The nodes without which the provider does not take the call. An optimizer would remove an Identity."""
+    before, after = finding.identities_before, finding.identities_after
+    if not before:
+        return ""
+    kind = "other" if finding.in_larger_graph else "Identity"
+    if after:
+        return f", between {kind} nodes"
+    return f", behind {counted(before, f'{kind} node')}"
 
 
 def _head_by_trigger(run: Run, finding: Finding, trigger: Trigger, ops: Sequence[str]) -> str:
@@ -109,7 +119,9 @@ def _head_by_trigger(run: Run, finding: Finding, trigger: Trigger, ops: Sequence
         what = f"ignores {trigger.ignored}"
     elif trigger.kind:
         what = "gives a wrong shape" if trigger.kind is FindingKind.SHAPE else "gives a wrong value"
-    values_are_told = len(finding.ranges) == 1 or finding.cause not in VAGUE_CAUSES
+    # A cause tells which extreme values it strikes, but not which ordinary ones.
+    is_told_by_cause = finding.cause not in VAGUE_CAUSES and finding.severity is not Severity.SERIOUS
+    values_are_told = len(finding.ranges) == 1 or is_told_by_cause
     return f"{subject} {what}{conditions(trigger, with_values=not values_are_told)}"
 
 

@@ -278,10 +278,9 @@ class FindingText:
 
     @property
     def session(self) -> str:
-        text = _SESSIONS.get(self.finding.only_in, "")
-        if self.finding.only_in is SessionKind.ISOLATED and self.padding:
-            text += ", though it may in a larger graph"
-        return text
+        if self.finding.in_larger_graph:
+            return "a default session has this fault only in a larger graph, which the provider takes"
+        return _SESSIONS.get(self.finding.only_in, "")
 
     @property
     def cause(self) -> str:

@@ -26,8 +26,8 @@ _SILENT_OR_DEADLY = (
 
 
 def only_isolated(members: Sequence[Member]) -> bool:
-    """Whether a default session is known to have none of these findings."""
-    return all(finding.only_in is SessionKind.ISOLATED for _, finding in members)
+    """Whether a default session is known to lack these findings, and was not seen to have one otherwise."""
+    return all(item.only_in is SessionKind.ISOLATED and not item.in_larger_graph for _, item in members)
 
 
 def rank(fault_id: str, members: Sequence[Member]) -> tuple[object, ...]:

@@ -14,7 +14,7 @@ from ovcheck.engine.findings.confirmation import NOT_RUN_AGAIN, Confirmation, co
 from ovcheck.engine.findings.counterexample import make_counterexample, make_example
 from ovcheck.engine.findings.example_search import OF_EXTREME_INPUTS, ExampleSearch
 from ovcheck.engine.findings.example_values import against_other_provider, with_values
-from ovcheck.engine.findings.padded import default_session_declines
+from ovcheck.engine.findings.padded import as_in_a_larger_graph, default_session_declines
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.session_cause import SessionCause, SessionSwitches
@@ -100,6 +100,11 @@ class FindingBuilder:
             remarks.append(Remark(Detail.ALSO_ORDINARY))
         finding, call = self._finding_and_call(graded, session, remarks)
         finding = structs.replace(finding, cause=cause, only_in=only_in)
+        if only_in is SessionKind.ISOLATED and finding.identities_before:
+            switches = SessionSwitches(self.trial, confirmed.example, self.key)
+            finding = structs.replace(
+                finding, in_larger_graph=switches.shows(as_in_a_larger_graph(self.trial))
+            )
         if session.ruled_out == OPTIMIZER and finding.severity is Severity.UNSUPPORTED:
             finding = structs.replace(finding, lowered_from=Severity.SERIOUS)
         finding = self._with_extent(finding, ranges)

@@ -2,7 +2,9 @@
 
 from ovcheck.engine.trial import Trial
 from ovcheck.plan.points import Block
+from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.worker.adapter import Declined
+from ovcheck.runtimes.worker.ort_passes import REMOVES_IDENTITY
 
 
 def default_session_declines(trial: Trial, block: Block) -> bool:
@@ -18,3 +20,8 @@ def default_session_declines(trial: Trial, block: Block) -> bool:
     except Declined:
         return True
     return False
+
+
+def as_in_a_larger_graph(trial: Trial) -> Calls:
+    """Calls with a default session's optimizer, which keeps the Identity nodes as it would keep others."""
+    return Calls(trial.target.default_session._replace(threads=1, disabled_passes=(REMOVES_IDENTITY,)))

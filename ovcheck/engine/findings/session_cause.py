@@ -68,6 +68,10 @@ class SessionSwitches:
         """Whether these calls give a result in which the finding's output is right, and spoil no other."""
         return self._effect(calls) is _Effect.CURES
 
+    def shows(self, calls: Calls) -> bool:
+        """Whether these calls have the finding too."""
+        return self._effect(calls) is _Effect.STAYS
+
     def _effect(self, calls: Calls) -> _Effect:
         known_as = calls._replace(earlier=None), bool(calls.earlier)  # inputs cannot be hashed
         if known_as not in self._effects:

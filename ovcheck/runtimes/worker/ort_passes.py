@@ -9,13 +9,14 @@ from typing import Any
 from .ort_log import native_log
 from .session_settings import OPTIMIZER_LEVELS
 
+REMOVES_IDENTITY = "EliminateIdentity"
 # The log names only the groups that hold these rewrite rules. A release ignores a name that it lacks.
 _RULES = [
     *("Pad_Fusion", "FuseReluClip", "DivMulFusion", "NotWhereFusion", "GemmSumFusion", "GemmTransposeFusion"),
     *("ConvAddFusion", "ConvMulFusion", "ConvBNFusion", "MatMul_BatchNormalization_Fusion"),
     *("ClipQuantRewrite", "ReluQuantRewrite", "LabelEncoderFusion", "CastChainElimination"),
     *("PreShapeNodeElimination", "NoopElimination", "ExpandElimination", "UnsqueezeElimination"),
-    *("CastElimination", "EliminateSlice", "EliminateDropout", "EliminateIdentity"),
+    *("CastElimination", "EliminateSlice", "EliminateDropout", REMOVES_IDENTITY),
 ]
 # These mostly prepare a graph for other passes, so switching one off can hide another's fault.
 _PREPARING = re.compile(r"Constant|CommonSubexpression|EnsureUnique|FreeDimension|RuleBased")

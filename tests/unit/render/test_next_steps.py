@@ -99,8 +99,13 @@ def test_a_fault_of_two_providers_names_both():
     assert notes(fault) == "It shows on cpu, openvino."
 
 
-def test_a_call_that_needs_identity_nodes_says_so_and_is_only_in_the_isolated_run(ovcheck, plant_in_graphs):
+@pytest.mark.parametrize(("optimizer_cures", "words"), [(True, "1 Identity node"), (False, "1 other node")])
+def test_a_call_that_needs_identity_nodes_says_whether_a_larger_graph_has_its_fault(
+    ovcheck, plant_in_graphs, optimizer_cures, words
+):
     def edit(graph, request):
+        if optimizer_cures and request.calls.settings.optimizer != "off":
+            return
         for node in graph.node:
             if node.op_type == "Celu":
                 del node.attribute[:]
@@ -109,7 +114,9 @@ def test_a_call_that_needs_identity_nodes_says_so_and_is_only_in_the_isolated_ru
     plant_in_graphs("openvino", edit)
     result = ovcheck("scan", "Celu", "--dtype", "float32", "--opset", "12", "--provider", "openvino")
     assert {(item["identities_before"], item["only_in"]) for item in result.findings()} == {(1, "isolated")}
-    assert all(fault["only_isolated"] for fault in result.report["faults"])
+    for fault in result.report["faults"]:
+        assert fault.get("only_isolated", False) == optimizer_cures
+        assert f", behind {words}" in fault["title"]
     assert "(behind 1 Identity node on each input)" in " ".join(result.out.split())
 
 
