@@ -120,6 +120,18 @@ def _skip_addends(call: Call) -> list[Array]:
     return addends if bias is None else [*addends, bias]
 
 
+_SKIP_OF_A_MATRIX = Convention(
+    "skip-of-a-matrix",
+    "the input is documented as 3-D, although ONNX Runtime's own kernels also take a matrix",
+    keeps_ids=True,
+)
+
+
+def _skip_readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
+    if call.raw(0).ndim == 2:
+        yield _SKIP_OF_A_MATRIX, None
+
+
 def _skipping(name: str, op: str) -> Operator:
     """The record of an operator that adds its inputs up, and applies the normalization `op`."""
 
@@ -147,7 +159,9 @@ def _skipping(name: str, op: str) -> Operator:
         _AFTER_A_SUM,
         probes.skip,
         domain=DOMAIN,
-        spec=Spec(constraints=constraints.skip_normalization),
+        spec=Spec(
+            constraints=constraints.skip_normalization, readings=_skip_readings if op == _CENTRED else None
+        ),
         evaluation=Evaluation(naive=naive),
     )
 
