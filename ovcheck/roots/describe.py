@@ -79,6 +79,8 @@ def _needs_whole_call(draft: Draft, shown: Shown, keys: Sequence[NodeSetting]) -
         return True
     if shown.ignored or shown.missing or shown.dtypes:
         return False
+    if any(item not in shown.cures for item in keys):
+        return True  # no call without that setting was valid or right, so it does not explain the fault
     if any(draft.tensors[name].size > 1 for name in setting_inputs(draft.nodes[0])):
         return True  # no experiment has changed those values
     if any(item.kind == "input" and item.node.inputs[item.position] in data_of(draft) for item in keys):

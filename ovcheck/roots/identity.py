@@ -123,7 +123,9 @@ def _may_be_unimplemented(setting: NodeSetting, search: TriggerSearch) -> bool:
     """False for a crash, and for a size such as `hidden_size`, which every call has."""
     if not is_plain_setting(setting) or search.symptom == Symptom(FindingKind.CRASH):
         return False
-    return setting in search.shown.cures or setting.picks_a_behaviour or setting.name in ("axis", "axes")
+    if setting in search.shown.cures or setting.name in ("axis", "axes"):
+        return True
+    return setting.picks_a_behaviour or setting.is_switched_on
 
 
 def is_plain_setting(setting: NodeSetting) -> bool:

@@ -129,8 +129,12 @@ def test_a_reversed_range_and_one_of_huge_integers_are_two_faults(scan):
     assert all(len({severities[id_] for id_ in fault["findings"]}) == 1 for fault in result.report["faults"])
 
 
-def test_two_values_of_one_setting_that_no_call_can_drop_are_two_faults(scan):
-    faults = scan("com.microsoft.QMoE", "float32", 1, "cpu").report["faults"]
-    titles = [fault["title"] for fault in faults if fault["severity"] == "serious"]
-    for value in (1, 2):
-        assert any("wrong value" in title and f"swiglu_fusion={value}" in title for title in titles)
+def test_a_flag_that_is_not_implemented_is_one_fault_whatever_it_leads_to(scan):
+    result = scan("com.microsoft.FusedMatMul", "float32", 1, "openvino")
+    (fault,) = [item for item in result.report["faults"] if "transBatchA=1" in item["title"]]
+    assert len({item["kind"] for item in result.findings() if item["id"] in fault["findings"]}) > 1
+
+
+def test_a_refusal_of_a_shape_that_is_not_documented_is_a_convention(scan):
+    faults = scan("com.microsoft.SkipLayerNormalization", "float32", 1, "openvino").report["faults"]
+    assert [fault["severity"] for fault in faults if "rank range" in fault["title"]] == ["convention"]

@@ -11,7 +11,7 @@ from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.judge.onset import find_onset
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, DType
 from ovcheck.numerics.intervals import MOST_SPANS, merged
 from ovcheck.numerics.sweeps import Ordinals
 from ovcheck.numerics.ulp import from_ordinals, ordinal
@@ -45,13 +45,20 @@ def swept_ranges(rerun: Rerun, failures: FailingPoints, *, refine: bool) -> Swep
             good = sweep.beyond(bad, direction)
             if good is not None and (bisected := _bisect_onset(rerun, bad, good)):
                 onset, samples = bisected
-                bounds[end][end] = abs(onset) if onset == 0 else onset
+                bounds[end][end] = onset
                 found.refined.append(name)
                 found.samples += samples
     found.is_scattered = len(bounds) == 1 and bool(found.refined) and _passes_between(rerun, *bounds[0])
     for (low, high), interval in zip(bounds, intervals, strict=True):
-        found.spans.append(Span(plain(low), plain(high), interval.count))
+        found.spans.append(_span(low, high, interval.count, sweep.dtype))
     return found
+
+
+def _span(low: Any, high: Any, count: int, dtype: DType) -> Span:
+    """A zero has its sign only where no other value fails, as the sign is then what the fault needs."""
+    if ordinal(low, dtype) != ordinal(high, dtype):
+        low, high = (abs(end) if end == 0 else end for end in (low, high))
+    return Span(plain(low), plain(high), count)
 
 
 def _passes_between(rerun: Rerun, low: Any, high: Any) -> bool:

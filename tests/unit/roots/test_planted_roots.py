@@ -285,3 +285,12 @@ def test_a_title_says_that_a_node_must_read_one_tensor_twice(run_case, plant):
     plant(("Mul", lambda graph, node: len(set(node.input)) == 1, 1))
     (fault,) = serious(run_case(GRAPH.format(nodes="y = Mul(x, x)"), *CPU))
     assert fault["title"] == "Mul gives a wrong value with one tensor as two of its inputs"
+
+
+@pytest.mark.parametrize(
+    ("failing", "words"), [("(x == 0) & np.signbit(x)", "at -0"), ("(x == 0) | (x == 1)", "from 0 up to 1")]
+)
+def test_a_title_gives_a_zero_its_sign_only_if_the_fault_needs_it(run_case, plant_in_cpu, failing, words):
+    plant_in_cpu(f"y[{failing}] = 7")
+    (fault,) = serious(run_case("op: Sin\ninputs: [{sweep: [-1, -0.0, 1, 2]}]"))
+    assert words in fault["title"]

@@ -2,11 +2,15 @@
 
 import random
 
+import pytest
+from msgspec.structs import replace
+
 from ovcheck.render.fault import with_faults
 from ovcheck.render.overview import matrix
 from ovcheck.results.kinds import FindingKind, Severity, Status
 from ovcheck.results.remarks import quoted
 from ovcheck.results.report import Finding, Host, Report, Run, stable_id
+from ovcheck.results.trigger import Trigger
 
 
 def found(
@@ -34,6 +38,17 @@ def test_probes_that_add_a_feature_or_vary_its_value_are_one_fault():
     runs = [found("mode=wrap"), found("mode=wrap,axes"), found("mode=edge"), found("empty")]
     assert groups(*runs) == [["empty"], ["mode=edge", "mode=wrap", "mode=wrap,axes"]]
     assert groups(found("mode=wrap"), found("mode=edge,axes")) == [["mode=edge,axes"], ["mode=wrap"]]
+
+
+@pytest.mark.parametrize(("second", "count"), [("fusion=1", 1), ("fusion=2", 2)])
+def test_two_values_of_one_setting_that_no_call_can_drop_are_two_faults(second, count):
+    def traced(probe, settings):
+        run = found(probe)
+        keys = [setting.partition("=")[0] for setting in settings]
+        trigger = Trigger(["Pad"], 23, settings=settings, keys=keys, untested=keys)
+        return replace(run, findings=[replace(run.findings[0], trigger=trigger, fault=stable_id(probe))])
+
+    assert len(groups(traced("first", ["fusion=1"]), traced("second", ["bits=8", second]))) == count
 
 
 def test_a_plain_probe_explains_only_its_own_variant():
