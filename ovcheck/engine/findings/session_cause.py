@@ -114,11 +114,18 @@ class SessionSwitches:
             suspect = search(replace(self, _by_symptom=True), calls)
         if any(map(only_widens, found.passes)):  # such a pass makes the pattern that another gets wrong
             others = [name for name in self._every_pass if not only_widens(name)]
-            passes = self._passes_to_blame(found.calls._replace(repeats=FEWEST_REPEATS), others)
-            found = found._replace(passes=passes or found.passes)
+            repeated = found.calls._replace(repeats=FEWEST_REPEATS)
+            if not self._stays_without(others, repeated):
+                found = found._replace(passes=self._passes_to_blame(repeated, others) or found.passes)
         if suspect.name and (suspect.name, suspect.passes) != (found.name, found.passes):
             return found._replace(ruled_out=suspect.name, ruled_out_passes=suspect.passes)
         return found
+
+    def _stays_without(self, passes: list[str], calls: Calls) -> bool:
+        """Whether the finding needs none of those passes. An error tells nothing, as it may be a new one."""
+        if self.key.kind is FindingKind.ERROR:
+            return False
+        return self.shows(calls.changed(disabled_passes=tuple(passes)))
 
     def _find(self, seen: Calls) -> SessionCause:
         """Tries threads first, because a race could pass for any other cause by chance."""
