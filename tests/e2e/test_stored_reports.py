@@ -215,11 +215,22 @@ def test_a_merged_report_keeps_each_providers_table(ovcheck, run_case):
     assert [list(table["rows"][0]["cells"]) for table in tables] == [["cpu"], ["openvino"]]
 
 
-def test_the_timed_nodes_of_a_model_keep_their_names_private(private_model, plant_in_cpu):
+def test_the_timed_nodes_of_a_model_keep_their_names_private(ovcheck, private_model, plant_in_cpu, tmp_path):
     plant_in_cpu("pass")
-    report = api.run({"model": str(private_model), "timing": {}}, providers=["cpu"])
-    assert "secret_node" in report.to_json()
-    assert "secret_node" not in report.to_markdown() + report.to_html()
+    model = onnx.load(private_model)
+    model.graph.node[0].output[0] = "product"
+    model.graph.node.append(helper.make_node("Sin", ["product"], ["secret_out"], "secret_sine"))
+    onnx.save(model, private_model)
+    stored = api.run({"model": str(private_model), "timing": {}}, providers=["cpu"]).to_json()
+    assert "secret_sine" in stored
+    data = json.loads(stored)
+    for run in data["runs"]:  # so that only the timings name the nodes
+        for key in ("published", "nodes_on_provider", "nodes_on_cpu"):
+            run.pop(key, None)
+    (tmp_path / "run.json").write_text(json.dumps(data))
+    ovcheck("report", "run.json", "--markdown", "r.md", "--html", "r.html")
+    pages = (tmp_path / "r.md").read_text() + (tmp_path / "r.html").read_text()
+    assert "| n2 |" in pages and "secret" not in pages
 
 
 def test_a_call_that_is_too_large_is_named_with_its_command(ovcheck, run_case, fault, monkeypatch):
