@@ -13,6 +13,8 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 
 def test_the_commands_run(ovcheck, tmp_path, plant_in):
     plant_in("openvino", "if y.shape == np.shape(x): y[x == 1] = 7")
+    (tmp_path / "known").mkdir()  # a folder goes before the bundled cases, which take long
+    (tmp_path / "known" / "relu.yaml").write_text("op: Relu\ninputs: [[1, 2]]")
     codes = []
     shell = "".join(re.findall(r"```sh\n(.*?)```", README, re.DOTALL))
     for line in re.findall(r"^ovcheck (.*)", shell, re.MULTILINE):
@@ -22,7 +24,7 @@ def test_the_commands_run(ovcheck, tmp_path, plant_in):
         if output:
             (tmp_path / output.split()[0]).write_text(result.out)
     assert codes == [0, 0, 1, 1, 0, 0]
-    assert result.out == ""
+    assert result.out == "" and [fault["accepted"] for fault in result.report["faults"]] == [True]
     assert "Softplus" in (tmp_path / "bug.md").read_text(encoding="utf-8")
 
 

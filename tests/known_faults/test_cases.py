@@ -11,15 +11,18 @@ if not SATURATES:
     VERDICTS["qgemm-pair-saturation"]["cpu"] = "ok"
 
 
-@pytest.mark.parametrize("stated", [True, False], ids=["with expect", "by our references"])
-def test_each_known_fault_gets_its_verdict(ovcheck, tmp_path, stated):
-    for path in KNOWN.glob("*.yaml"):
-        text = path.read_text()
-        (tmp_path / path.name).write_text(text if stated else text[: text.index("expect:")])
-    result = ovcheck("run", tmp_path)
-    got = {(run["case"], run["provider"]): verdict(run) for run in result.runs()}
+def assert_known_verdicts(runs):
+    got = {(run["case"], run["provider"]): verdict(run) for run in runs}
     assert len(VERDICTS) == 63
     assert got == {(name, side): row[side] for name, row in VERDICTS.items() for side in ("cpu", "openvino")}
+
+
+def test_each_known_fault_gets_its_verdict_with_no_expect(ovcheck, tmp_path):
+    for path in KNOWN.glob("*.yaml"):
+        text = path.read_text()
+        (tmp_path / path.name).write_text(text[: text.index("expect:")])
+    result = ovcheck("run", tmp_path)
+    assert_known_verdicts(result.runs())
     assert all(info["description"] for info in result.report["cases"].values())
 
 

@@ -9,6 +9,7 @@ from math import prod
 
 import numpy as np
 import pytest
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from ovcheck.casefile.discover import find_files
@@ -17,6 +18,7 @@ from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO
 from ovcheck.triage.known_cases import SIGNS, upstream_link
 from ovcheck.triage.links import with_links
 from tests.bug_reports import bug_reports, printed_by, script_in
+from tests.known_faults.test_cases import VERDICTS, assert_known_verdicts
 from tests.known_faults.test_sessions import OVERRIDDEN_DEFAULT, PAD_AND_POOL, RACE, TWO_CORES
 from tests.support import KNOWN, SATURATES
 
@@ -44,6 +46,11 @@ def known(tmp_path_factory):
     others = tmp_path_factory.mktemp("cases") / "others.yaml"
     others.write_text(OTHERS)
     return bug_reports(str(KNOWN), "reducelogsumexp", str(others))
+
+
+def test_each_known_fault_gets_its_verdict(known):
+    report, _, _ = known
+    assert_known_verdicts(to_builtins([run for run in report.runs if run.case in VERDICTS], enc_hook=str))
 
 
 def test_every_script_gives_what_ovcheck_saw(known):
