@@ -85,7 +85,7 @@ class FindingBuilder:
         if not cause and not only_expect:
             from ovcheck.engine.findings.match_cause import find_cause  # a run that passes needs none of it
 
-            cause = find_cause(self.key, samples, known_causes, rerun.check)
+            cause = find_cause(rerun, samples, known_causes)
         only_in = self._only_in(confirmed, session.calls)
         graded = self._graded(rerun, confirmed.example, samples, cause)
         remarks = [Remark(doubt) for doubt in confirmed.doubts]

@@ -11,10 +11,10 @@ from ovcheck.engine.counts import FindingKey
 from ovcheck.engine.expected import ExpectedBlock, adjusted
 from ovcheck.engine.findings.causes import CAUSES
 from ovcheck.engine.findings.fresh_points import fresh_points
+from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.simulation import Cause, CauseInput, Observed, Run
 from ovcheck.engine.findings.stray_memory import memory_cause
-from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.judge.verdict import FIRST_FAULT, Verdict, judge
 from ovcheck.numerics import Array, dtypes
@@ -23,8 +23,6 @@ from ovcheck.numerics.stacks import take_points
 from ovcheck.operators.operator import NoReference
 from ovcheck.plan.points import Block
 from ovcheck.reference.node import NotBatchable
-
-RunAndJudge = Callable[[Block], list[JudgedBlock]]  # runs fresh points on the provider, and judges them
 
 # What a fresh element adds to a cause's score.
 _REPRODUCED = 1
@@ -41,10 +39,9 @@ _UNEXPLAINED_SHARE = 1 / 64
 _MOST_UNEXPLAINED_SHARE = 1 / 2
 
 
-def find_cause(
-    key: FindingKey, samples: Sequence[Sample], suspected: Collection[str], check: RunAndJudge
-) -> str | None:
+def find_cause(rerun: Rerun, samples: Sequence[Sample], suspected: Collection[str]) -> str | None:
     """The name of the cause that holds, if one does. `suspected` are those of the run's other findings."""
+    key = rerun.key
     example = samples[0].example if samples else None
     if key.kind not in ELEMENT_KINDS or example is None or any(sample.got is None for sample in samples):
         return None
@@ -56,7 +53,7 @@ def find_cause(
         return None
     seen = CauseInput(block.subject, block.stacks, key.output, truth, example.got[key.output])
     failing = Observed(seen, example.verdicts[key.output] == kind)
-    run = partial(_outputs_by_point, check, seen)
+    run = partial(_outputs_by_point, rerun, seen)
     fresh = cache(lambda: _with_fresh_points(example.expected, failing, kind, run))
     bisected = any(sample.at_onset for sample in samples)
     causes = _in_order_of_trial(suspected)
@@ -94,20 +91,15 @@ def _best_on_fresh_points(
     return max(scores, key=lambda cause: scores[cause])
 
 
-def _outputs_by_point(check: RunAndJudge, like: CauseInput, block: Block) -> list[Array | None]:
-    """The finding's output at each point, or None where the call failed or gave another shape or dtype.
-
-    The verdicts are ignored, because they may rest on an `expect` that holds only for the case's own point.
-    """
+def _outputs_by_point(rerun: Rerun, like: CauseInput, block: Block) -> list[Array | None]:
+    """The finding's output at each point, or None where the call failed or gave another shape or dtype."""
     index = block.output_names.index(like.output)
     results: list[Array | None] = []
-    for outcome in check(block):
-        for position in range(len(outcome.judged)):
-            outputs = outcome.execution.outputs_at(position)
-            if outputs and like.truth.fits(outputs[index][None]):
-                results.append(outputs[index])
-            else:
-                results.append(None)
+    for outputs in rerun.outputs(block):
+        if outputs and like.truth.fits(outputs[index][None]):
+            results.append(outputs[index])
+        else:
+            results.append(None)
     return results
 
 

@@ -1,5 +1,6 @@
 """Runs further points for one finding, and tells which of them have it too."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,14 @@ class Rerun:
 
     def check(self, block: Block) -> list[JudgedBlock]:
         return [self.trial.check(expected) for expected in expected_blocks(self.experiment, block)]
+
+    def outputs(self, block: Block) -> Iterator[list[Array] | None]:
+        """The outputs of each point, or None where its call failed. That is far quicker than `check`."""
+        for expected in expected_blocks(self.experiment, block):
+            execution = self.trial.run_expected(expected)
+            if execution.later:  # only the verdicts tell which of the calls is the wrong one
+                execution = self.trial.judge(expected, execution).execution
+            yield from map(execution.outputs_at, range(expected.block.count))
 
     def failing(self, outcome: JudgedBlock) -> Array:
         """A mask of the points that have this finding."""
