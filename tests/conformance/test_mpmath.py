@@ -157,7 +157,8 @@ def assert_close(truth, inputs, function, ulps):
         except ZeroDivisionError:
             continue
         for index, wanted in enumerate(map(mp.mpmathify, expected)):
-            at, where = (point, index), f"{arguments}: {truth.value[point]} for {mp.nstr(wanted, 20)}"
+            at = point, index
+            where = arguments, truth.value[point], wanted
             if undefined[at]:
                 continue
             compared += 1

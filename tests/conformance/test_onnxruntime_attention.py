@@ -59,9 +59,10 @@ def test_each_probe_has_the_truths_of_the_unfused_graph(op):
             assert np.allclose(truth.value[defined], wanted[defined], 1e-9, 1e-12), probe.hazard
 
 
-def status_on_cpu(op, **given):
+def status_on_cpu(folder, op, **given):
     node, tensors = call_of(op, **given)
-    inputs = {name: {"value": x, "dtype": x.dtype.name} for name, x in tensors.items()}
+    np.savez(folder / "inputs.npz", **tensors)
+    inputs = {name: {"file": folder / "inputs.npz", "dtype": x.dtype.name} for name, x in tensors.items()}
     case = {
         "op": op,
         "dtype": tensors[node.inputs[0]].dtype.name,
@@ -116,10 +117,10 @@ LATE = {"position_ids": np.arange(197, 201)[None]}
         (GROUP_QUERY, HALF, [*WINDOWS, LATE, {"scale": 0.125 * 1.05}]),
     ],
 )
-def test_at_a_real_size_the_cpu_provider_passes_and_a_planted_fault_does_not(op, given, faults):
+def test_at_a_real_size_the_cpu_provider_passes_and_a_planted_fault_does_not(op, given, faults, tmp_path):
     truth = truths(op, **given)[0]
     assert not is_undefined(truth).any()
-    assert status_on_cpu(op, **given) == "ok"
+    assert status_on_cpu(tmp_path, op, **given) == "ok"
     for fault in faults:
         assert judge(truths(op, **given | fault)[0].rounded(), truth).max() >= FIRST_FAULT, list(fault)
 
