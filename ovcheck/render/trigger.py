@@ -24,6 +24,7 @@ _NEEDS = {
     Need.EXACT_VALUES: "ties or other exact values",
     Need.NEGATIVE: "negative values",
     Need.LARGE: "large values",
+    Need.LARGE_PAIR: "two large products in one sum",
 }
 _OF_VALUES = (Need.NAN, Need.INFINITY, Need.HUGE, Need.TINY, *ORDINARY_VALUES)
 

@@ -30,6 +30,7 @@ class Need(OpenEnum):
     EXACT_VALUES = auto()  # such as ties
     NEGATIVE = auto()
     LARGE = auto()
+    LARGE_PAIR = auto()  # a quantized product is right with only one large term in each sum
 
 
 # Which of these a search finds rests partly on its example, and many faults need one just to be seen.

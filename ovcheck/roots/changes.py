@@ -275,6 +275,19 @@ def has_unused_input(draft: Draft) -> bool:
     return any(name not in read for name in draft.fed)
 
 
+def only_the_largest_term(draft: Draft) -> Draft:
+    """A lone quantized product whose signed factor is zero, but for its largest element."""
+    signed = [name for name, tensor in draft.tensors.items() if tensor.dtype == np.int8 and tensor.size > 1]
+    if not signed or not operator(draft.ops[0]).numerics.quantized_product:
+        raise Unfit
+    name = max(signed, key=lambda name: draft.tensors[name].size)
+    factor = draft.tensors[name]
+    largest = np.abs(factor.astype(np.int16)).argmax()
+    sparse = np.zeros_like(factor)
+    sparse.flat[largest] = factor.flat[largest]
+    return draft.changed(tensors={name: sparse})
+
+
 def only_the_worst_element(draft: Draft, got: Array) -> Draft:
     """A lone elementwise node with just the operands of the element that is furthest off, at their ranks."""
     right = draft.values[draft.outputs[0]]

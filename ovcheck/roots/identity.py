@@ -94,6 +94,8 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     is_serious = severity in (Severity.SERIOUS, Severity.EXTREME)
     if Need.NO_CHANGE in traits:  # the runtime drops the node, whichever operator it has
         return (Need.NO_CHANGE,)
+    if Need.LARGE_PAIR in traits:  # such operators share the kernel that adds the products up
+        return (Need.LARGE_PAIR,)
     if Need.EMPTY in traits:
         shares_kernel = shown.unwritten and operator(op).numerics.quantized_product
         return "quantized product" if shares_kernel else op, symptom.kind, Need.EMPTY

@@ -131,8 +131,16 @@ class TriggerSearch:
         for need, change in changes.OF_ORDINARY_VALUES.items():
             changed = shrink.if_valid(partial(change, self.draft))
             if changed and self._call.result(changed).is_right:
-                self.shown.needs.append(need)
+                self.shown.needs.append(self._narrowed(need))
                 return
+
+    def _narrowed(self, need: Need) -> Need:
+        """Tells a quantized product that overflows in its sum from one that is wrong for any large value."""
+        if need is Need.LARGE and is_lone(self.draft):
+            changed = shrink.if_valid(partial(changes.only_the_largest_term, self.draft))
+            if changed and self._call.result(changed).is_right:
+                return Need.LARGE_PAIR
+        return need
 
     def _try_one_element(self) -> None:
         outputs = self._call.result(self.draft).outputs
