@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -26,12 +25,12 @@ _WEIGHT_STEPS = 127  # of int8, to which an optimizer may quantize a float weigh
 class _OneStepOff(StepMover):
     """Moves by a step each quantize pair's result, and each float factor of a quantized product."""
 
-    def __init__(self, graph: Graph, trial: int) -> None:
+    def __init__(self, trial: int) -> None:
         super().__init__(trial)
-        self._quantized = {node.outputs[0] for node in graph.nodes if operator(node.op).numerics.quantizes}
+        self._directions: dict[str, Array] = {}  # of the steps of each quantized tensor
 
-    def _moved(self, values: Array, step: Array | float) -> Array:
-        return round_to(dtypes.widen(values) + self.signs(values.shape) * step, values.dtype)
+    def _coarser(self, values: Array) -> Array:
+        return _moved(values, self.signs(values) * largest_finite(values) / _WEIGHT_STEPS)
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> dict[str, tuple[Value, Truth | None]]:
         if not operator(node.op).numerics.sums_products:
@@ -39,7 +38,7 @@ class _OneStepOff(StepMover):
         factors = {name: scope[name] for name in node.inputs[:2]}
         if any(anywhere(value.step != 0) for value in factors.values()):
             coarse = {
-                name: replace(value, data=self._moved(value.data, largest_finite(value.data) / _WEIGHT_STEPS))
+                name: replace(value, data=self._coarser(value.data))
                 for name, value in factors.items()
                 if not anywhere(value.step != 0)
             }
@@ -47,8 +46,16 @@ class _OneStepOff(StepMover):
         return super().step(node, scope)
 
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
-        ends_pair = operator(node.op).numerics.dequantizes and node.inputs[0] in self._quantized
-        return Value(self._moved(truth.rounded(), truth.step) if ends_pair else truth.rounded())
+        numerics = operator(node.op).numerics
+        if numerics.quantizes and name == node.outputs[0]:
+            self._directions[name] = self.signs(operands[node.inputs[0]].data)
+        if numerics.dequantizes and node.inputs[0] in self._directions:
+            return Value(_moved(truth.rounded(), self._directions[node.inputs[0]] * truth.step))
+        return Value(truth.rounded())
+
+
+def _moved(values: Array, by: Array) -> Array:
+    return round_to(dtypes.widen(values) + by, values.dtype)
 
 
 def _may_be_requantized(graph: Graph) -> bool:
@@ -66,7 +73,7 @@ def is_requantized(subject: Subject, stacks: Stacks, output: str, got: Array) ->
         truth = Interpreter().outputs(subject, stacks)[output]
         if not (dtypes.is_float(truth.dtype) or anywhere(truth.step != 0)):
             return False
-        moved = moved_by_steps(partial(_OneStepOff, subject), subject, stacks, output, truth)
+        moved = moved_by_steps(_OneStepOff, subject, stacks, output, truth)
         # Each element's reach goes by its own movement, so a sensitive element excuses no other element.
         reach = np.minimum(largest_finite(moved), _ELEMENT_FACTOR * moved) + truth.step + truth.allowance()
         return truth.fits(got) and bool((absolute_error(got, truth) <= reach).all())

@@ -7,7 +7,7 @@ import numpy as np
 from ovcheck.ir.graph import Graph
 from ovcheck.judge.truth import Truth, largest_finite
 from ovcheck.judge.verdict import absolute_error
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.reference.interpreter import Interpreter
 from ovcheck.reference.signal import WIDEST_ALLOWANCE
@@ -26,10 +26,12 @@ class StepMover(Interpreter):
         self._trial = trial
         self._random = np.random.default_rng(trial)
 
-    def signs(self, shape: tuple[int, ...]) -> Array:
+    def signs(self, unrounded: Array) -> Array:
+        """The direction of each value's step. Equal values are rounded alike, so they move alike."""
         if self._trial < ONE_WAY_TRIALS:
-            return np.full(shape, (-1) ** self._trial)
-        return self._random.choice((-1, 1), shape)
+            return np.full(unrounded.shape, (-1) ** self._trial)
+        distinct, positions = np.unique(dtypes.widen(unrounded), return_inverse=True)
+        return self._random.choice((-1, 1), distinct.size)[positions].reshape(unrounded.shape)
 
 
 def moved_by_steps(

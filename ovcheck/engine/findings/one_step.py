@@ -55,7 +55,9 @@ class _MovedByAStep(StepMover):
     def hand_over(self, node: Node, name: str, truth: Truth, operands: Mapping[str, Value]) -> Value:
         if not (operator(node.op).numerics.quantizes and dtypes.is_integer(truth.dtype)):
             return super().hand_over(node, name, truth, operands)
-        moved = truth.value.astype(np.int64) + self.signs(truth.value.shape)
+        is_zero_point = name != node.outputs[0]
+        unrounded = truth.value if is_zero_point else operands[node.inputs[0]].data
+        moved = truth.value.astype(np.int64) + self.signs(unrounded)
         return Value(np.clip(moved, *dtypes.integer_range(truth.dtype)).astype(truth.dtype))
 
 

@@ -156,16 +156,30 @@ def test_a_refusal_is_onnxs_fault_only_at_an_invalid_node_of_a_body(
     [("d = Cast <to = 1> (q)", "accuracy"), ("d = DequantizeLinear (q, s)", "convention")],
 )
 def test_steps_that_all_go_one_way_do_not_excuse_a_long_sum(plant_in_cpu, run_case, middle, lesser):
+    values = [round(centre + number / 10_000, 4) for centre in (-20, 21) for number in range(2048)]
     case = f"""
         opset: 21
         graph: |
           g (float[4096] a) => (float[1] y) <float s = {{1}}, int8 z = {{0}}> {{
             q = QuantizeLinear (a, s, z)  {middle}  y = ReduceSum (d) }}
-        inputs: {{a: {[-20, 21] * 2048}}}
+        inputs: {{a: {values}}}
         """
     for fault, severity in (("y += 100", lesser), ("y[...] = 0", "serious")):
         plant_in_cpu(fault)
         assert {finding["severity"] for finding in run_case(case).findings()} == {severity}
+
+
+def test_equal_values_may_all_be_a_step_off_in_a_long_sum(plant_in_cpu, run_case):
+    plant_in_cpu("y[...] = 0.24")  # as one pair with the second scale gives it
+    case = """
+        opset: 21
+        graph: |
+          g (float[1024] a) => (float[1] y) <float s = {0.1}, float t = {0.06}, uint8 z = {0}> {
+            q = QuantizeLinear (a, s, z)  d = DequantizeLinear (q, s, z)
+            r = QuantizeLinear (d, t, z)  e = DequantizeLinear (r, t, z)  y = ReduceMean (e) }
+        inputs: {a: {value: 0.26, shape: [1024]}}
+        """
+    assert {finding["severity"] for finding in run_case(case).findings()} == {"convention"}
 
 
 @pytest.mark.parametrize(("steps", "severity"), [(1, "accuracy"), (2, "serious")])
