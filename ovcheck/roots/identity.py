@@ -23,6 +23,8 @@ from ovcheck.roots.settings import NodeSetting, optional_settings
 Root = tuple[object, ...]
 
 _ANY_NODE = "Neg"  # shrinking puts it where any node will do, as some providers take no node alone
+# These pick or swap axes, so other values often make the call invalid, and no experiment can drop them.
+_OF_AXES = ("axis", "axes", "transA", "transB", "transBatchA", "transBatchB")
 _SMALL_AXIS = 4  # shrinking tries each size below this
 # ONNX Runtime registers one rewrite under several names: for each level, and for each provider.
 _PASS_SUFFIX = re.compile(r"(L\d|_\w+ExecutionProvider)$")
@@ -125,9 +127,7 @@ def _may_be_unimplemented(setting: NodeSetting, search: TriggerSearch) -> bool:
     """False for a crash, and for a size such as `hidden_size`, which every call has."""
     if not is_plain_setting(setting) or search.symptom == Symptom(FindingKind.CRASH):
         return False
-    if setting in search.shown.cures or setting.name in ("axis", "axes"):
-        return True
-    return setting.picks_a_behaviour or setting.is_switched_on
+    return setting in search.shown.cures or setting.picks_a_behaviour or setting.name in _OF_AXES
 
 
 def is_plain_setting(setting: NodeSetting) -> bool:

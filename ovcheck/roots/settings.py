@@ -47,15 +47,6 @@ class NodeSetting(NamedTuple):
         first = value[0] if isinstance(value, list) and value else value
         return self.name in FLAGS or isinstance(first, str | float)
 
-    @property
-    def is_switched_on(self) -> bool:
-        """Whether it is an attribute that is 1 in place of its default 0, as a flag of any operator is."""
-        if self.kind != "attribute" or self.node.attributes[self.name] != 1:
-            return False
-        assert self.node.schema is not None
-        default = self.node.schema.attributes[self.name].default_value
-        return default.HasField("i") and default.i == 0
-
     def text(self, draft: Draft) -> str:
         """Such as "bias=0.5". An input that holds data, and an output, go by their names."""
         if self.kind == "attribute":

@@ -300,8 +300,9 @@ def test_a_title_gives_a_zero_its_sign_only_if_the_fault_needs_it(run_case, plan
 def test_quantized_products_are_one_fault_only_if_their_sums_are_wrong(
     ovcheck, plant_in_cpu, tmp_path, large_values, count
 ):
-    plant_in_cpu(f"y += 1000 * x.ndim * ((x > 100).sum() >= {large_values})")
-    for op, shapes in {"MatMulInteger": ([1, 2], [2, 1]), "ConvInteger": ([1, 2, 1], [1, 2, 1])}.items():
-        inputs = [{"value": value, "shape": shape} for value, shape in zip((127, 3), shapes, strict=True)]
-        (tmp_path / f"{op}.yaml").write_text(f"op: {op}\ndtype: int8\ninputs: {inputs}")
-    assert len(serious(ovcheck("run", "MatMulInteger.yaml", "ConvInteger.yaml"))) == count
+    plant_in_cpu(f"y += 1000 * ((x > 100).sum() >= {large_values})")
+    factors = "[[127, 127]], [[3], [3]]"
+    (tmp_path / "integer.yaml").write_text(f"op: MatMulInteger\ndtype: int8\ninputs: [{factors}]")
+    (tmp_path / "float.yaml").write_text(f"op: MatMulIntegerToFloat\ndtype: int8\ninputs: [{factors}, 1, 1]")
+    result = ovcheck("run", "integer.yaml", "float.yaml")
+    assert (len(result.findings()), len(serious(result))) == (2, count)
