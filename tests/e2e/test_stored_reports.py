@@ -213,6 +213,10 @@ def test_a_merged_report_keeps_each_providers_table(ovcheck, run_case):
     ovcheck("report", "cpu.json", "openvino.json", "--json", "run.json")
     tables = json.loads(Path("run.json").read_text())["tables"]
     assert [list(table["rows"][0]["cells"]) for table in tables] == [["cpu"], ["openvino"]]
+    run_case(CASE, "--all", "--json", "both.json")
+    ovcheck("report", "cpu.json", "both.json", "--json", "run.json")
+    (table,) = json.loads(Path("run.json").read_text())["tables"]
+    assert list(table["rows"][0]["cells"]) == ["cpu", "openvino"]
 
 
 def test_the_timed_nodes_of_a_model_keep_their_names_private(ovcheck, private_model, plant_in_cpu, tmp_path):

@@ -10,6 +10,7 @@ from ovcheck.errors import InputError
 from ovcheck.fuzzing.examples import rank_as_example
 from ovcheck.results.parts import MERGED, parts_of
 from ovcheck.results.report import TOO_LARGE, CommandRuns, Report, Run, Table
+from ovcheck.text import grouped
 
 
 def merged_commands(reports: Mapping[str, Report]) -> Report:
@@ -38,12 +39,11 @@ def merged_commands(reports: Mapping[str, Report]) -> Report:
         )
         if part not in parts:
             parts.append(part)
-    tables = {_variant(table): table for report in ordered for table in report.tables}
     return replace(
         joined_report(ordered, list(runs.values())),
         command=MERGED,
         parts=parts,
-        tables=list(tables.values()),
+        tables=_without_repeats([table for report in ordered for table in report.tables]),
         errors=list(dict.fromkeys(error for report in ordered for error in report.errors)),
     )
 
@@ -86,9 +86,19 @@ def _details(run: Run) -> tuple[int, int, int]:
     )
 
 
-def _variant(table: Table) -> Hashable:
-    targets = frozenset(target for row in table.rows for target in row.cells)
-    return table.case, table.op, table.opset, table.dtype, targets
+def _without_repeats(tables: list[Table]) -> list[Table]:
+    """The tables, less each whose targets are all in another table of its variant."""
+    kept = []
+    for same_variant in grouped(tables, lambda table: (table.case, table.op, table.opset, table.dtype)):
+        by_targets = {_targets(table): table for table in same_variant}
+        for targets, table in by_targets.items():
+            if not any(targets < others for others in by_targets):
+                kept.append(table)
+    return kept
+
+
+def _targets(table: Table) -> frozenset[str]:
+    return frozenset(target for row in table.rows for target in row.cells)
 
 
 def _contradiction(name: str, other_name: str, run: Run) -> InputError:
