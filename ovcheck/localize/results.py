@@ -482,5 +482,5 @@ def _as_model_finding(
         also_at=[checks.names_in_file(nodes) for nodes in faulty.also_at],
         affects=faulty.affects,
         only_in=_only_in(finding, faulty, found),
-        in_larger_graph=False,  # only this model counts
+        in_larger_graph=None,  # only this model counts
     )

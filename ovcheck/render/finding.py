@@ -280,7 +280,11 @@ class FindingText:
     def session(self) -> str:
         if self.finding.in_larger_graph:
             return "a default session has this fault only in a larger graph, which the provider takes"
-        return _SESSIONS.get(self.finding.only_in, "")
+        text = _SESSIONS.get(self.finding.only_in, "")
+        is_untried = self.finding.in_larger_graph is None
+        if self.finding.only_in is SessionKind.ISOLATED and self.padding and is_untried:
+            text += ", though it may in a larger graph"
+        return text
 
     @property
     def cause(self) -> str:

@@ -141,7 +141,8 @@ class Finding(Record, frozen=True):
     identities_after: int = 0  # and on each output
     link: str = ""  # to the upstream issue, if it is a known fault
     only_in: SessionKind = SessionKind.ANY  # where the other kind of session is known to be right
-    in_larger_graph: bool = False  # a default session has it too, with other nodes for the Identity ones
+    # Whether a default session has it with other nodes for the Identity ones. None if that is not known.
+    in_larger_graph: bool | None = None
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
     safe_optimizer: str = ""  # where no pass cures the fault, an optimizer level that does
     session_options: dict[str, str] = {}  # for the cause `session-option`: leaving these out cures it

@@ -101,10 +101,7 @@ class FindingBuilder:
         finding, call = self._finding_and_call(graded, session, remarks)
         finding = structs.replace(finding, cause=cause, only_in=only_in)
         if only_in is SessionKind.ISOLATED and finding.identities_before:
-            switches = SessionSwitches(self.trial, confirmed.example, self.key)
-            finding = structs.replace(
-                finding, in_larger_graph=switches.shows(as_in_a_larger_graph(self.trial))
-            )
+            finding = structs.replace(finding, in_larger_graph=self._is_in_larger_graph(confirmed.example))
         if session.ruled_out == OPTIMIZER and finding.severity is Severity.UNSUPPORTED:
             finding = structs.replace(finding, lowered_from=Severity.SERIOUS)
         finding = self._with_extent(finding, ranges)
@@ -152,6 +149,14 @@ class FindingBuilder:
         if example.expected.resized and not self.key.output and not runs_somewhere:
             return True  # it fails in any session, so the graph may not be meant for this size
         return example.execution.left_all_to_cpu and OPTIMIZER not in (session.name, session.ruled_out)
+
+    def _is_in_larger_graph(self, example: JudgedBlock) -> bool | None:
+        """None if the call that stands for a larger graph neither has the finding nor is right."""
+        switches = SessionSwitches(self.trial, example, self.key)
+        calls = as_in_a_larger_graph(self.trial)
+        if switches.shows(calls):
+            return True
+        return False if switches.cured(calls) else None
 
     def _only_in(self, confirmed: Confirmation, calls: Calls) -> SessionKind:
         """The one kind of session that has the finding, or ANY."""

@@ -114,6 +114,7 @@ def test_a_call_that_needs_identity_nodes_says_whether_a_larger_graph_has_its_fa
     plant_in_graphs("openvino", edit)
     result = ovcheck("scan", "Celu", "--dtype", "float32", "--opset", "12", "--provider", "openvino")
     assert {(item["identities_before"], item["only_in"]) for item in result.findings()} == {(1, "isolated")}
+    assert {item["in_larger_graph"] for item in result.findings()} == {not optimizer_cures}
     for fault in result.report["faults"]:
         assert fault.get("only_isolated", False) == optimizer_cures
         assert f", behind {words}" in fault["title"]
