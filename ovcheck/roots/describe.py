@@ -6,6 +6,7 @@ from ovcheck.fuzzing.candidates.plainer_tensors import data_of
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import WRONG
 from ovcheck.fuzzing.text import renamed
+from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import TYPE_VALUED
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.registry import operator
@@ -45,7 +46,7 @@ def _of_lone_node(search: TriggerSearch) -> Trigger:
     draft, shown = search.draft, search.shown
     (node,) = draft.nodes
     signature = Signature(node.op, node.opset)
-    names = {name: signature.input_name(position) for position, name in enumerate(node.inputs) if name}
+    names = _formal_names(node)
     optional = list(optional_settings(draft))
     keys = key_settings(search)
     in_full = _needs_whole_call(draft, shown, keys)
@@ -71,6 +72,20 @@ def _of_lone_node(search: TriggerSearch) -> Trigger:
         on_data=not all(map(is_plain_setting, keys)),
         untested=sorted(item.key for item in keys if item not in shown.cures),
     )
+
+
+def _formal_names(node: Node) -> dict[str, str]:
+    """The spec's name for each tensor that the node reads."""
+    signature = Signature(node.op, node.opset)
+    return {name: signature.input_name(position) for position, name in enumerate(node.inputs) if name}
+
+
+def operands_with_values(draft: Draft) -> list[str]:
+    """The values of each input of a lone node. Empty if they are too many for a title."""
+    tensors = {formal: draft.tensors[name] for name, formal in _formal_names(draft.nodes[0]).items()}
+    if sum(tensor.size for tensor in tensors.values()) > _FEW_SIZES:
+        return []
+    return [f"{formal}={values_text(tensor)}" for formal, tensor in tensors.items()]
 
 
 def _needs_whole_call(draft: Draft, shown: Shown, keys: Sequence[NodeSetting]) -> bool:

@@ -10,8 +10,8 @@ from ovcheck.ir.graph import Graph
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import NO_RESULT, STRAY_MEMORY, UNWRITTEN, FindingKind, Severity
 from ovcheck.results.report import Finding
-from ovcheck.results.trigger import Trigger
-from ovcheck.roots.describe import graph_trigger, trigger_of
+from ovcheck.results.trigger import ORDINARY_VALUES, Trigger
+from ovcheck.roots.describe import graph_trigger, operands_with_values, trigger_of
 from ovcheck.roots.drafts import draft_of, is_lone
 from ovcheck.roots.identity import Root, root_of
 from ovcheck.roots.nodes import SLIGHTLY_OFF, drop_nodes, replace_nodes, take_a_synonym
@@ -53,13 +53,23 @@ def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes:
 
     is_slight = smallest.symptom == SLIGHTLY_OFF and first_symptom != SLIGHTLY_OFF
     severity = Severity.ACCURACY if is_slight else finding.severity
-    if severity is Severity.SERIOUS and is_lone(smallest.draft):
+    root = root_of(search, () if handed else finding.passes, severity)
+    is_serious_node = severity is Severity.SERIOUS and is_lone(smallest.draft)
+    if is_serious_node:
         search.try_other_sizes()
     trigger = trigger_of(search, as_found)
+    if is_serious_node and any(need in ORDINARY_VALUES for need in trigger.needs):
+        trigger = _with_values(trigger, search)
     if smallest.symptom and not _is_symptom_of(finding, smallest.symptom):
         trigger = structs.replace(trigger, kind=smallest.symptom.kind)
     ops = (search.shown.like,) if search.shown.like else tuple(smallest.draft.ops)
-    return Traced(root_of(search, () if handed else finding.passes, severity), trigger, ops, is_slight)
+    return Traced(root, trigger, ops, is_slight)
+
+
+def _with_values(trigger: Trigger, search: TriggerSearch) -> Trigger:
+    """The trigger with a few values that fail, since "large values" does not tell which ones."""
+    search.shrink_the_data()
+    return structs.replace(trigger, operands=operands_with_values(search.draft) or trigger.operands)
 
 
 def _whole_graph(call: Counterexample) -> Trigger | None:

@@ -95,8 +95,7 @@ class TriggerSearch:
         if self.symptom == WRONG and not (self.shown.needs or self.shown.missing or self.shown.ignored):
             self._try_ordinary_values()
         if not self.shown.explains and self.symptom != _CRASH:
-            self._try_one_element()
-            self._call.shrink(smaller_shapes)
+            self.shrink_the_data()
         if is_lone(self.draft):
             self._try_related_operators()
 
@@ -104,6 +103,10 @@ class TriggerSearch:
         resized = shrink.if_valid(partial(changes.at_other_sizes, self.draft))
         if resized and (result := self._call.result(resized)).judged:
             self.shown.any_sizes = result.symptom == self.symptom
+
+    def shrink_the_data(self) -> None:
+        self._try_one_element()
+        self._call.shrink(smaller_shapes)
 
     def _needs_what_goes_with(self, change: Callable[[], Draft]) -> bool:
         """Whether the change is valid and loses the fault. A change that does not lose it is kept."""

@@ -306,3 +306,9 @@ def test_quantized_products_are_one_fault_only_if_their_sums_are_wrong(
     (tmp_path / "float.yaml").write_text(f"op: MatMulIntegerToFloat\ndtype: int8\ninputs: [{factors}, 1, 1]")
     result = ovcheck("run", "integer.yaml", "float.yaml")
     assert (len(result.findings()), len(serious(result))) == (2, count)
+
+
+def test_a_title_gives_the_large_value_that_a_fault_needs(run_case, plant_in_cpu):
+    plant_in_cpu("y[x == 700] = 7")
+    (fault,) = serious(run_case("op: Abs\ninputs: [[1, 900, 700, 800]]"))
+    assert fault["title"].endswith(", on X=[700]")
