@@ -21,6 +21,7 @@ _SIGNS: Mapping[str, tuple[str, int]] = {
 }
 _CALL = 4  # a name or a call needs no brackets
 _COMMUTATIVE = ("Add", "Mul", "Max", "Min")
+_WIDER_STEPS = (np.int16, np.uint16, np.int32)
 _SHORT_NAMES = {"QuantizeLinear": "Quantize", "DequantizeLinear": "Dequantize"}
 
 
@@ -81,14 +82,20 @@ class _Writer:
     def _operand(self, name: str, least_strength: int) -> str:
         draft = self._draft
         if name in draft.constants and draft.tensors[name].size == 1:
-            tensor = draft.tensors[name]
-            is_signed_byte = tensor.dtype == np.int8  # a zero point decides the type, which is else uint8
-            return f"int8({values_text(tensor)})" if is_signed_byte else values_text(tensor)
+            return self._number(name)
         maker = self._wiring.maker.get(name)
         if maker is None or self._has_a_name(maker):
             return name
         text, strength = self._result(maker)
         return text if strength >= least_strength else f"({text})"
+
+    def _number(self, name: str) -> str:
+        """A constant of one element. A quantized one has its dtype around it, unless that is uint8."""
+        tensor = self._draft.tensors[name]
+        is_quantized = any(name in node.inputs for node in filter(is_quantize_step, self._draft.nodes))
+        if tensor.dtype == np.int8 or (is_quantized and tensor.dtype in _WIDER_STEPS):
+            return f"{tensor.dtype}({values_text(tensor)})"
+        return values_text(tensor)
 
 
 def _data_inputs(node: Node) -> tuple[str, ...]:

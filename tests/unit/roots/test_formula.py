@@ -9,7 +9,7 @@ from ovcheck.roots.formula import formula, structure
 from ovcheck.roots.pattern_names import pattern_name
 
 HEADER = '<ir_version: 9, opset_import: ["": 18]>'
-CONSTANTS = "float two = {2}, float[3] row = {1, 2, 3}, int64[1] last = {-1}"
+CONSTANTS = "float two = {2}, float[3] row = {1, 2, 3}, int64[1] last = {-1}, int32 bias = {7}"
 
 
 def draft(nodes, outputs="float[] out"):
@@ -25,6 +25,7 @@ def draft(nodes, outputs="float[] out"):
         ("a = Mul(data, two)  out = Sub(data, a)", "x - x * 2"),
         ("a = Sub(data, two)  out = Sub(data, a)", "x - (x - 2)"),
         ("a = Pow(data, two)  out = Pow(a, two)", "(x ^ 2) ^ 2"),
+        ("a = DequantizeLinear(bias, two)  out = Add(data, a)", "x + Dequantize(int32(7), 2)"),
         ("a = Exp(data)  out = Div(a, a)", "t = Exp(x); t / t"),
         (
             "a = Add(data, row)  out = ReduceSum<keepdims=0>(a, last)",
