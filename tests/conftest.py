@@ -87,6 +87,13 @@ def forked_runners(fork_servers, monkeypatch):
     monkeypatch.setattr("ovcheck.runtimes.process.subprocess", fork_servers)
 
 
+@pytest.fixture(autouse=True)
+def _fork_for_the_api_too(request):
+    """Only the tests of the runners themselves need each to start anew."""
+    if request.path.parent.name != "runtimes":
+        request.getfixturevalue("forked_runners")
+
+
 @pytest.fixture
 def ovcheck(capfd, tmp_path, monkeypatch, forked_runners):
     """Runs the command line in this process, in a fresh folder, on the real providers."""
