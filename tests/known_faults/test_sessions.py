@@ -63,3 +63,10 @@ def test_the_fault_has_its_cause_and_a_script(run_case, tmp_path, case, provider
     assert (finding["kind"], finding["cause"], finding.get("optimizer_pass")) == wanted
     (script,) = tmp_path.glob("repro/*/repro.py")
     assert run_script(script).returncode == 1
+
+
+def test_a_crash_in_a_float16_pass_is_not_run_again_for_each_other_pass(run_case, plant_in_graphs):
+    switched_off = set()
+    plant_in_graphs("cpu", lambda graph, request: switched_off.add(request.calls.settings.disabled_passes))
+    (finding,) = run_case(OVERRIDDEN_DEFAULT, "--provider", "cpu").findings()
+    assert finding["optimizer_pass"] and len(switched_off) < 20  # there are some 70 passes

@@ -206,3 +206,9 @@ def test_a_real_limit_is_quoted_and_its_last_line_still_gives_the_id(run_case):
     assert finding["severity"] == "unsupported"
     assert "only supports" in result.report["faults"][0]["title"]
     assert finding["error_words"].startswith("d inputs with the corresponding outermost")
+
+
+def test_a_forbidden_call_stays_a_convention_if_its_error_states_a_limit(plant_in, run_case):
+    plant_in("cpu", opening="if b'Mod' in model: raise RuntimeError('it takes floats by design')")
+    case = "op: Mod\nopset: 13\ndtype: int32\nattributes: {fmod: 1}\ninputs: [[-7], [2]]"
+    assert {found for found, _ in grades(run_case(case, "--provider", "cpu"))} == {"convention"}
