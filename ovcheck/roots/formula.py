@@ -7,6 +7,7 @@ import numpy as np
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import Wiring
+from ovcheck.numerics import dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import setting_inputs
 from ovcheck.roots.settings import attribute_text, changed_attributes, values_text
@@ -92,9 +93,9 @@ class _Writer:
     def _number(self, name: str) -> str:
         """A constant of one element. A quantized one has its dtype around it, unless that is uint8."""
         tensor = self._draft.tensors[name]
-        is_quantized = any(name in node.inputs for node in filter(is_quantize_step, self._draft.nodes))
+        is_quantized = any(map(is_quantize_step, self._wiring.readers[name]))
         if tensor.dtype == np.int8 or (is_quantized and tensor.dtype in _WIDER_STEPS):
-            return f"{tensor.dtype}({values_text(tensor)})"
+            return f"{dtypes.name_of(tensor.dtype)}({values_text(tensor)})"
         return values_text(tensor)
 
 
