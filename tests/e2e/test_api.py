@@ -17,8 +17,6 @@ import ovcheck as api
 from ovcheck.api.functions import Options
 from tests.support import ROOT
 
-pytestmark = pytest.mark.usefixtures("forked_runners")
-
 PAGE = (ROOT / "docs" / "reference" / "python-api.md").read_text(encoding="utf-8")
 NEG = {"op": "Neg", "sweep": [1, 2, 3]}
 WRONG = {"name": "wrong", "op": "Neg", "inputs": [[1, 2]], "expect": {"Y": [-1, -3]}}

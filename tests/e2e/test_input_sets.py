@@ -67,7 +67,7 @@ def test_an_answer_is_one_line_that_comes_before_the_check_ends(check, monkeypat
     assert early[-1] == []
 
 
-def test_weights_in_a_temporary_folder_last_for_every_set(forked_runners):
+def test_weights_in_a_temporary_folder_last_for_every_set():
     model = onnx.parser.parse_model(
         """<ir_version: 9, opset_import: ["" : 18]>
         g (int64[2] rows) => (float[2,1024] y) { a = Gather(table, rows) y = Neg(a) }"""
@@ -79,7 +79,7 @@ def test_weights_in_a_temporary_folder_last_for_every_set(forked_runners):
         api.check_model(model, [{"rows": [1, 2]}, {"rows": [1, 5000]}], providers="cpu")
 
 
-def test_the_api_takes_a_model_proto_wherever_it_takes_a_path(forked_runners):
+def test_the_api_takes_a_model_proto_wherever_it_takes_a_path():
     before = MODEL.SerializeToString()
     other = onnx.parser.parse_model(onnx.printer.to_text(MODEL).replace("Tanh", "Sin"))
     assert api.check_model(MODEL, {"data": SMALL}, providers="cpu").ok

@@ -50,7 +50,7 @@ def test_a_fault_names_the_one_option_that_causes_it_and_its_files_repeat_it(ovc
     assert again["session_options"] == {APPROXIMATE: "1"}
 
 
-def test_a_cases_options_are_its_own_and_the_callers_prevail(forked_runners):
+def test_a_cases_options_are_its_own_and_the_callers_prevail():
     approximate = {**GELU_CASE, "name": "approximate", "session_options": {APPROXIMATE: True}}
     report = api.run([approximate, {**GELU_CASE, "name": "plain"}], providers="cpu")
     (finding,) = report.findings

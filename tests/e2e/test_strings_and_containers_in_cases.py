@@ -165,6 +165,6 @@ def test_a_locale_that_the_host_lacks_is_no_finding(run_case, sensitive):
     assert "locale" in result.prose
 
 
-def test_a_dict_takes_arrays_of_strings(forked_runners):
+def test_a_dict_takes_arrays_of_strings():
     case = {"op": "Equal", "inputs": [np.array(["1", "a, b"]), np.array(["1.0", "a, b"], object)]}
     assert api.run({**case, "expect": {"C": [False, True]}}, providers=["cpu"]).ok
