@@ -167,14 +167,14 @@ class Checker:
 
         from ovcheck.fuzzing.graphs.generate import parse_operators
         from ovcheck.fuzzing.schedule import FuzzPlan, fuzz
+        from ovcheck.fuzzing.source import GraphSource
         from ovcheck.plan.scan import parse_excluded
 
         seconds = math.inf if request.graphs else request.seconds or FUZZ_SECONDS
         excluded = parse_excluded(request.exclude)
         named = parse_operators(request.ops, excluded)
-        work = FuzzPlan(
-            request.seed, named, request.graphs, seconds, frozenset(excluded), request.shard or WHOLE
-        )
+        source = GraphSource(request.seed, named, frozenset(excluded))
+        work = FuzzPlan(source, request.graphs, seconds, request.shard or WHOLE)
         self._begin("fuzz")
         arguments = [*named, f"--seed {request.seed}"]
         if excluded:

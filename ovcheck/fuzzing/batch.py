@@ -1,43 +1,32 @@
-"""Makes one batch of graphs, checks it on every target, and follows up each failure."""
+"""Makes one batch of graphs, checks it on one target, and follows up each failure."""
 
 import contextlib
-import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ovcheck.errors import InputError, MeasurementError, own_failure
 from ovcheck.fuzzing.confirm import Confirmed
-from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.follow_up import FollowUp, Tested
-from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.quick_look import is_plainly_right
 from ovcheck.fuzzing.sessions import Ran, run_graphs
+from ovcheck.fuzzing.source import BATCH_GRAPHS, GraphSource
 from ovcheck.fuzzing.steering import History, Steering
 from ovcheck.fuzzing.symptom import outcome_of, suspected_outcome, was_run
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.process import Stopped
 
-# Enough to fill a few packed sessions. With more, what steering learns would reach other batches later.
-BATCH_GRAPHS = 64
 # One batch in this many has the optimizer on for every provider. That is enough, because the optimizer's
 # own faults show on the CPU provider, where it is always on.
 _OPTIMIZED_EVERY = 3
 
 
 class Batch(NamedTuple):
-    seed: int
+    target: int  # its position among the working targets
     numbers: range  # of its graphs
-    named: tuple[str, ...]  # the operators that the user asked for
-    excluded: frozenset[str]  # and those that no graph may hold
-    histories: Sequence[History]  # of each target
-
-    @property
-    def opset(self) -> int:
-        """The opset of all its graphs, because only graphs of one opset can share a session."""
-        return random.Random(f"{self.seed} opset {self.numbers.start}").choice(opsets_with(self.named))
+    history: History  # of that target
 
     @property
     def optimized(self) -> bool:
@@ -48,6 +37,7 @@ class Batch(NamedTuple):
 class Count(Enum):
     """What is counted of the graphs on one target. A shard's report stores these names."""
 
+    TRIED = auto()
     RAN = auto()
     PASSED = auto()
     FAILED = auto()
@@ -60,72 +50,69 @@ class Count(Enum):
 
 
 @dataclass
-class TargetResult:
+class BatchResult:
+    """What came of one batch on one target, or of all its batches."""
+
     counts: Counter[Count] = field(default_factory=Counter)
+    # By the number of a batch's first graph, one bit for each of its graphs that was judged.
+    judged: dict[int, int] = field(default_factory=dict)
+    operators: set[str] = field(default_factory=set)
+    pairs: set[tuple[str, str]] = field(default_factory=set)
     repeats: Counter[str] = field(default_factory=Counter)  # the graphs that shrank to each root
     confirmed: list[Confirmed] = field(default_factory=list)
     learned: History = field(default_factory=History)
-
-
-@dataclass
-class BatchResult:
-    graphs: int = 0
-    judged: int = 0
-    operators: set[str] = field(default_factory=set)
-    pairs: set[tuple[str, str]] = field(default_factory=set)
-    targets: list[TargetResult] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     is_last: bool = False  # a provider or the host has stopped working
 
+    @property
+    def graphs(self) -> int:
+        return self.counts[Count.TRIED]
 
-def check_batch(batch: Batch, targets: Sequence[Tested]) -> BatchResult:
-    """Makes the batch's graphs, and checks them on each target.
+
+def check_batch(batch: Batch, source: GraphSource, tested: Tested) -> BatchResult:
+    """Makes the batch's graphs, and checks them on the target.
 
     A failure of ovcheck itself costs the graph that it happens on, or at most this batch.
     """
-    result = BatchResult(len(batch.numbers), targets=[TargetResult() for _ in targets])
-    judged: set[Draft] = set()
-    with _reporting_our_failure(result, f" on graphs {batch.numbers[0]} to {batch.numbers[-1]}", targets):
-        opset = batch.opset
-        numbers = {
-            generate(batch.seed, number, opset, batch.named, batch.excluded): number
-            for number in batch.numbers
-        }
-        for tested, history, on_target in zip(targets, batch.histories, result.targets, strict=True):
-            steering = Steering(history)
-            follow_up = FollowUp(tested, steering, batch.named, batch.excluded, on_target.confirmed)
-            wanted = [draft for draft, number in numbers.items() if not steering.avoids(draft, number)]
-            on_target.learned = steering.learned
-            on_target.counts[Count.AVOIDED] = len(numbers) - len(wanted)
-            runs = run_graphs(tested.runner, wanted, optimized=batch.optimized, strict=tested.settings.strict)
-            for ran in runs:
-                number = numbers[ran.draft]
-                with _reporting_our_failure(result, f" on graph {number}", targets):
-                    if was_run(ran.execution) and _count_graph(ran, number, follow_up, on_target):
-                        judged.add(ran.draft)
-    result.judged = len(judged)
-    for draft in judged:
-        result.operators.update(draft.ops)
-        result.pairs.update(draft.pairs)
+    first = batch.numbers.start
+    steering = Steering(batch.history)
+    result = BatchResult(Counter({Count.TRIED: len(batch.numbers)}), {first: 0}, learned=steering.learned)
+    follow_up = FollowUp(tested, steering, source.named, source.excluded, result.confirmed)
+    with _reporting_our_failure(result, f" on graphs {first} to {batch.numbers[-1]}", tested):
+        steered = {number: batch.history.passes.steered_graph(source, number) for number in batch.numbers}
+        numbers = {draft or source.graph(number): number for number, draft in steered.items()}
+        wanted = [draft for draft, number in numbers.items() if not steering.avoids(draft, number)]
+        result.counts[Count.AVOIDED] = len(numbers) - len(wanted)
+        for ran in run_graphs(
+            tested.runner, wanted, optimized=batch.optimized, strict=tested.settings.strict
+        ):
+            number = numbers[ran.draft]
+            steering.learned.passes.note(ran.passes, None if steered[number] else number)
+            with _reporting_our_failure(result, f" on graph {number}", tested):
+                if was_run(ran.execution) and _count_graph(ran, number, follow_up, result):
+                    result.judged[first] |= 1 << (number - first)
+                    result.operators.update(ran.draft.ops)
+                    result.pairs.update(ran.draft.pairs)
     return result
 
 
 @contextlib.contextmanager
-def _reporting_our_failure(result: BatchResult, where: str, targets: Sequence[Tested]) -> Iterator[None]:
+def _reporting_our_failure(result: BatchResult, where: str, tested: Tested) -> Iterator[None]:
     """Turns a failure of ovcheck itself into an error in the result, so that the run can go on."""
     try:
         yield
     except (Stopped, InputError):
         raise
     except Exception as error:
-        for tested in targets:
-            tested.runner.discard()  # it may be in the middle of a reply
+        tested.runner.discard()  # it may be in the middle of a reply
+        if tested.fallback:
+            tested.runner.cpu_runner().discard()
         result.errors.append(own_failure(where, error))
         if isinstance(error, MeasurementError):
             result.is_last = True
 
 
-def _count_graph(ran: Ran, number: int, follow_up: FollowUp, result: TargetResult) -> bool:
+def _count_graph(ran: Ran, number: int, follow_up: FollowUp, result: BatchResult) -> bool:
     """Counts a graph that the provider ran, and says whether it was judged."""
     counted = _follow_up_and_classify(ran, number, follow_up, result.repeats)
     result.counts.update([Count.RAN, counted])

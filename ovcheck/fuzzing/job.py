@@ -1,5 +1,6 @@
 """One job of a fuzz run, with runners of its own: in the main process, or in a worker."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -8,6 +9,7 @@ from ovcheck.engine.workers import Heartbeat
 from ovcheck.fuzzing.batch import Batch, BatchResult, check_batch
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.follow_up import Fallback, Tested
+from ovcheck.fuzzing.source import GraphSource
 from ovcheck.fuzzing.symptom import PASSED, Outcome, execute, one_thread_calls, outcome_of
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner, make_runners
@@ -20,10 +22,11 @@ _BATCHES_PER_RUNNER = 32
 class FuzzJob:
     """Checks one batch after another on a set of runners."""
 
-    def __init__(self, runners: Sequence[Runner], settings: Settings) -> None:
+    def __init__(self, source: GraphSource, runners: Sequence[Runner], settings: Settings) -> None:
+        self._source = source
         self._runners = runners
         self._targets = [Tested(runner, self._fallback(runner), settings) for runner in runners]
-        self._batches = 0
+        self._batches: Counter[int] = Counter()  # by target
 
     def _fallback(self, runner: Runner) -> Fallback | None:
         """How to run a graph on the CPU provider, for a target that leaves nodes to it.
@@ -38,11 +41,11 @@ class FuzzJob:
         return partial(_first_that_is_no_pass, cpu, [Calls()])
 
     def check(self, batch: Batch) -> BatchResult:
-        self._batches += 1
-        if self._batches % _BATCHES_PER_RUNNER == 0:
-            for runner in self._runners:
-                runner.discard()
-        return check_batch(batch, self._targets)
+        tested = self._targets[batch.target]
+        self._batches[batch.target] += 1
+        if self._batches[batch.target] % _BATCHES_PER_RUNNER == 0:
+            tested.runner.discard()
+        return check_batch(batch, self._source, tested)
 
 
 def _first_that_is_no_pass(runner: Runner, sessions: Sequence[Calls], draft: Draft) -> Outcome:
@@ -58,10 +61,10 @@ def _first_that_is_no_pass(runner: Runner, sessions: Sequence[Calls], draft: Dra
 
 
 def start_in_worker(
-    targets: Sequence[Target], timeout: float, settings: Settings, heartbeat: Heartbeat
+    source: GraphSource, targets: Sequence[Target], timeout: float, settings: Settings, heartbeat: Heartbeat
 ) -> Callable[[Batch], BatchResult]:
     """Makes the function with which a worker checks batches.
 
     It sends no heartbeat, because its runners have timeouts of their own.
     """
-    return FuzzJob(make_runners(targets, timeout), settings).check
+    return FuzzJob(source, make_runners(targets, timeout), settings).check

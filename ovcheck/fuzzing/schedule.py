@@ -3,8 +3,9 @@
 import contextlib
 import itertools
 import math
+import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,8 +17,10 @@ from ovcheck.engine.scheduler import CheckResult, Progress, check
 from ovcheck.engine.settings import FUZZ_COVERAGE, Settings
 from ovcheck.engine.workers import Workers, WorkerSetup
 from ovcheck.fuzzing import totals
-from ovcheck.fuzzing.batch import BATCH_GRAPHS, Batch, BatchResult, TargetResult
+from ovcheck.fuzzing.batch import Batch, BatchResult
 from ovcheck.fuzzing.job import FuzzJob, start_in_worker
+from ovcheck.fuzzing.source import BATCH_GRAPHS, GraphSource
+from ovcheck.fuzzing.time_shares import TimeShare, fill_jobs, wait_a_while
 from ovcheck.plan.shards import WHOLE, ShardChoice
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.report import Run, Shard
@@ -30,11 +33,9 @@ Found = Callable[[list[Run], Mapping[str, Counterexample]], None]  # told of all
 class FuzzPlan(NamedTuple):
     """Which graphs to make, and when to stop."""
 
-    seed: int
-    named: tuple[str, ...]  # the operators that the user asked for
+    source: GraphSource
     graphs: int | None  # None to go on until the time is up
     seconds: float = math.inf
-    excluded: frozenset[str] = frozenset()  # the operators that no graph may hold
     shard: ShardChoice = WHOLE
 
     def numbers(self) -> Iterator[range]:
@@ -61,46 +62,55 @@ def fuzz(
     `shard` is the report's record of the plan's shard, to which this adds the counts.
     """
     result = check([], pool, settings, command="fuzz")
-    total = BatchResult(targets=[TargetResult() for _ in pool.working])
+    shares = [TimeShare(target, plan.numbers()) for target in range(len(pool.working))]
     try:
-        if pool.working and not result.interrupted:
-            _add_batches(total, plan, pool, settings, progress, found)
+        if shares and not result.interrupted:
+            _check_batches(shares, plan, pool, settings, progress, found)
     except KeyboardInterrupt:
         result = replace(result, report=structs.replace(result.report, complete=False), interrupted=True)
     min_coverage = FUZZ_COVERAGE if settings.min_coverage is None else settings.min_coverage
-    result = totals.with_totals(result, total, plan.seed, pool, min_coverage, shard)
+    results = dict(zip(pool.working, (share.total for share in shares), strict=True))
+    result = totals.with_totals(result, results, plan.source.seed, pool, min_coverage, shard)
     if next(plan.numbers(), None) is None:  # the other shards have every batch
         return replace(result, report=structs.replace(result.report, runs=[], cases={}))
     return result
 
 
-def _add_batches(
-    total: BatchResult, plan: FuzzPlan, pool: Pool, settings: Settings, progress: Progress, found: Found
+def _check_batches(
+    shares: Sequence[TimeShare],
+    plan: FuzzPlan,
+    pool: Pool,
+    settings: Settings,
+    progress: Progress,
+    found: Found,
 ) -> None:
-    """Checks batches and adds them to `total`.
+    """Checks batches, and adds each to its target's total.
 
-    When the time is up, those under way are finished, so the graphs are always the shard's first ones.
+    When the time is up, those under way are finished, so a target's graphs are always the shard's first ones.
     """
     started = time.monotonic()
-
-    def batches() -> Iterator[Batch]:
-        for numbers in plan.numbers():
-            histories = [target.learned for target in total.targets]
-            yield Batch(plan.seed, numbers, plan.named, plan.excluded, histories)
-
-    def goes_on() -> bool:
-        elapsed = time.monotonic() - started
-        progress(total.graphs * plan.shard.of if plan.graphs else elapsed)
-        return elapsed < plan.seconds and not total.is_last
-
-    with _workers(pool, settings) as workers:
-        for _, result in workers.in_order(batches(), ahead=limits.FUZZ_JOBS, goes_on=goes_on):
-            totals.add(total, result)
-            found(*totals.faults_so_far(total))
+    jobs = min(settings.jobs, limits.FUZZ_JOBS)
+    with _workers(plan.source, pool, settings, jobs) as workers:
+        while True:
+            has_news = [share.collect() for share in shares]
+            elapsed = time.monotonic() - started
+            # However short the time, each target gets one batch.
+            is_due = elapsed < plan.seconds or any(share.is_waiting for share in shares)
+            if is_due and not any(share.total.is_last for share in shares):
+                fill_jobs(shares, workers, jobs)
+            if any(has_news):
+                found(*totals.faults_so_far(share.total for share in shares))
+            graphs = statistics.mean(share.total.graphs for share in shares)
+            progress(graphs * plan.shard.of if plan.graphs else elapsed)
+            if not any(share.is_pending for share in shares):
+                return
+            wait_a_while(shares)
 
 
 @contextlib.contextmanager
-def _workers(pool: Pool, settings: Settings) -> Iterator[Workers[Batch, BatchResult]]:
+def _workers(
+    source: GraphSource, pool: Pool, settings: Settings, jobs: int
+) -> Iterator[Workers[Batch, BatchResult]]:
     """A pool whose first job runs in this process, and whose others have a worker each."""
     jobs_here: dict[tuple[Runner, ...], FuzzJob] = {}
 
@@ -108,12 +118,12 @@ def _workers(pool: Pool, settings: Settings) -> Iterator[Workers[Batch, BatchRes
         with pool.runner_set() as runners:
             key = tuple(runners)
             if key not in jobs_here:
-                jobs_here[key] = FuzzJob(runners, settings)
+                jobs_here[key] = FuzzJob(source, runners, settings)
             return jobs_here[key].check(batch)
 
-    setup = WorkerSetup(partial(start_in_worker, pool.working, pool.timeout, settings))
+    setup = WorkerSetup(partial(start_in_worker, source, pool.working, pool.timeout, settings))
     try:
-        with Workers(check_here, setup, jobs=min(settings.jobs, limits.FUZZ_JOBS), jobs_here=1) as workers:
+        with Workers(check_here, setup, jobs=jobs, jobs_here=1) as workers:
             yield workers
     except BaseException:
         pool.close()  # this ends the batches that are under way in this process

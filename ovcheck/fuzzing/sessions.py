@@ -1,7 +1,7 @@
 """Runs a batch of graphs on one target, each in one session."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ovcheck.engine.execute import Execution
@@ -30,6 +30,7 @@ class Ran(NamedTuple):
     execution: Execution
     passed: bool  # it is known to be right already
     rewritten: bool | None  # by the optimizer; None if the runtime was not asked
+    passes: Mapping[str, bool]  # of the CPU provider's optimizer, and whether each fired
 
 
 def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, strict: bool) -> list[Ran]:
@@ -45,17 +46,18 @@ def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, stri
     if target.runtime.falls_back and not optimized:
         calls = Calls(target.isolated_session)
     uptakes = {draft: _uptake(runner, draft, calls) for draft in drafts if can_pack(runner)}
+    passes: dict[Draft, Mapping[str, bool]] = {}
     if target.runtime.is_fallback:
-        together = _run_in_one_request(runner, drafts, calls)
+        together = _run_in_one_request(runner, drafts, calls, passes)
     else:
         together = _run_packed(runner, [draft for draft in uptakes if uptakes[draft] is Uptake.WHOLE], calls)
     runs = {draft: Execution.of(stacks, calls=calls) for draft, stacks in together if stacks}
     # A result from a shared session or request counts only if it passes.
-    passes = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
+    right = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
     results = []
     for draft in drafts:
-        execution = passes.get(draft) or _run_alone(runner, draft, calls, uptakes.get(draft, Uptake.WHOLE))
-        results.append(Ran(draft, execution, draft in passes, rewritten.get(draft)))
+        execution = right.get(draft) or _run_alone(runner, draft, calls, uptakes.get(draft, Uptake.WHOLE))
+        results.append(Ran(draft, execution, draft in right, rewritten.get(draft), passes.get(draft, {})))
     return results
 
 
@@ -102,15 +104,16 @@ def _run_packed(runner: Runner, drafts: Sequence[Draft], calls: Calls) -> Iterat
 
 
 def _run_in_one_request(
-    runner: Runner, drafts: Sequence[Draft], calls: Calls
+    runner: Runner, drafts: Sequence[Draft], calls: Calls, passes: dict[Draft, Mapping[str, bool]]
 ) -> Iterator[tuple[Draft, list[Array]]]:
     """Runs each graph in a session of its own, all in one request, and yields their stacked outputs.
 
-    On the CPU provider, a request costs more than a session.
+    On the CPU provider, a request costs more than a session. `passes` gets those of each graph.
     """
     requests = [Request(draft.serialized, draft.block.stacks, 1) for draft in drafts]
-    for draft, outputs in zip(drafts, runner.run_each(requests, calls.settings), strict=True):
-        yield draft, [item[None] for item in outputs]
+    for draft, call in zip(drafts, runner.run_each(requests, calls.settings), strict=True):
+        passes[draft] = call.passes
+        yield draft, [item[None] for item in call.outputs]
 
 
 def _is_right(runner: Runner, draft: Draft, run: Execution, strict: bool) -> bool:

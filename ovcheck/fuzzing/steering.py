@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.rare_passes import FiredPasses
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.fuzzing.traits import Trait, Traits, traits_of
 from ovcheck.results.kinds import FindingKind
@@ -66,13 +67,16 @@ class History:
     found: dict[str, str] = field(default_factory=dict)
     roots: dict[Shrunk, str] = field(default_factory=dict)
     tallies: defaultdict[Shrunk, Tally] = field(default_factory=partial(defaultdict, Tally))
+    passes: FiredPasses = field(default_factory=FiredPasses)
 
     def __add__(self, later: "History") -> "History":
         """Merges two histories. Where they name different roots, the earlier history holds."""
         tallies = self.tallies.copy()
         for shrunk, tally in later.tallies.items():
             tallies[shrunk] += tally
-        return History(later.found | self.found, later.roots | self.roots, tallies)
+        return History(
+            later.found | self.found, later.roots | self.roots, tallies, self.passes + later.passes
+        )
 
 
 class Steering:

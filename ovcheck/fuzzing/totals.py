@@ -1,13 +1,13 @@
 """Adds up the batches of a fuzz run, or its shards, and makes its report."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
 from ovcheck.engine.scheduler import CheckResult
-from ovcheck.fuzzing.batch import BatchResult, Count, TargetResult
+from ovcheck.fuzzing.batch import BatchResult, Count
 from ovcheck.fuzzing.confirm import Confirmed
 from ovcheck.fuzzing.examples import rank_as_example
 from ovcheck.results.counterexample import Counterexample
@@ -15,6 +15,7 @@ from ovcheck.results.kinds import FindingKind, Status
 from ovcheck.results.remarks import Reason, Remark
 from ovcheck.results.report import GRAPH, CaseInfo, FuzzedTarget, Fuzzing, Report, Run, Shard
 from ovcheck.runtimes.pool import Pool
+from ovcheck.runtimes.target import Target
 from ovcheck.text import grouped
 
 _CASE = "passing-graphs"  # each target has one run for them all, with no opset and no dtype
@@ -22,18 +23,16 @@ _MOST_ERRORS = 10  # a failure of ovcheck itself may repeat on graph after graph
 
 
 def add(total: BatchResult, batch: BatchResult) -> None:
-    """Adds the next batch to the total."""
-    total.graphs += batch.graphs
-    total.judged += batch.judged
+    """Adds a target's next batch to its total."""
+    total.counts += batch.counts
+    total.judged |= batch.judged
     total.operators |= batch.operators
-    total.is_last |= batch.is_last
     total.pairs |= batch.pairs
+    total.repeats += batch.repeats
+    total.confirmed = _best_of_each_root(total.confirmed, batch.confirmed)
+    total.learned += batch.learned
     total.errors = [*total.errors, *batch.errors][:_MOST_ERRORS]
-    for so_far, later in zip(total.targets, batch.targets, strict=True):
-        so_far.counts += later.counts
-        so_far.repeats += later.repeats
-        so_far.learned += later.learned
-        so_far.confirmed = _best_of_each_root(so_far.confirmed, later.confirmed)
+    total.is_last |= batch.is_last
 
 
 def _best_of_each_root(so_far: list[Confirmed], later: list[Confirmed]) -> list[Confirmed]:
@@ -45,43 +44,67 @@ def _best_of_each_root(so_far: list[Confirmed], later: list[Confirmed]) -> list[
 
 
 def with_totals(
-    empty: CheckResult, total: BatchResult, seed: int, pool: Pool, min_coverage: float, shard: Shard | None
+    empty: CheckResult,
+    results: Mapping[Target, BatchResult],
+    seed: int,
+    pool: Pool,
+    min_coverage: float,
+    shard: Shard | None,
 ) -> CheckResult:
     """The result of a fuzz run. `empty` is that of checking nothing, which describes the host and targets."""
-    results = dict(zip(pool.working, total.targets, strict=False))
-    complete = empty.report.complete and not total.errors
+    errors = list(dict.fromkeys(error for result in results.values() for error in result.errors))
+    complete = empty.report.complete and not errors
     runs: list[Run] = []
     for target in pool.targets:
-        result = results.get(target, TargetResult())
+        result = results.get(target, BatchResult())
         faults = _in_order(_with_repeats(item.run, result.repeats[item.root]) for item in result.confirmed)
         status, reason = Status.SKIPPED, pool.unavailable(target)
         if not reason:
             status, reason = _status(
-                result.counts, faults, total.graphs, min_coverage, named=target.named, complete=complete
+                result.counts, faults, min_coverage, named=target.named, complete=complete
             )
         runs += [*faults, _run_of_passing_graphs(target.provider, target.env, result.counts, status, reason)]
-    targets = [_coverage(target.provider, target.env, result.counts) for target, result in results.items()]
+    pairs = {pair for result in results.values() for pair in result.pairs}
     if shard:
         counts = {target.label: _stored_counts(result.counts) for target, result in results.items()}
-        shard = structs.replace(shard, pairs=sorted(total.pairs), counts=counts, min_coverage=min_coverage)
+        shard = structs.replace(shard, pairs=sorted(pairs), counts=counts, min_coverage=min_coverage)
+    fuzzing = Fuzzing(
+        seed,
+        graphs=max((result.graphs for result in results.values()), default=0),
+        judged=_judged_anywhere(results.values()),
+        operators=sorted({op for result in results.values() for op in result.operators}),
+        pairs=len(pairs),
+        targets=[
+            _coverage(target.provider, target.env, result.counts, result.learned.passes.graphs)
+            for target, result in results.items()
+        ],
+    )
     report = structs.replace(
         empty.report,
         complete=complete,
-        errors=[*empty.report.errors, *total.errors],
+        errors=[*empty.report.errors, *errors],
         runs=runs,
         cases={_CASE: CaseInfo()},
-        fuzzing=Fuzzing(seed, total.graphs, total.judged, sorted(total.operators), len(total.pairs), targets),
+        fuzzing=fuzzing,
         shard=shard,
     )
-    _, counterexamples = faults_so_far(total)
+    _, counterexamples = faults_so_far(results.values())
     return replace(empty, report=report, counterexamples=counterexamples)
+
+
+def _judged_anywhere(results: Iterable[BatchResult]) -> int:
+    """How many of the graphs were judged on at least one target."""
+    judged: defaultdict[int, int] = defaultdict(int)
+    for result in results:
+        for first, bits in result.judged.items():
+            judged[first] |= bits
+    return sum(bits.bit_count() for bits in judged.values())
 
 
 def add_up_shards(reports: Sequence[Report], *, complete: bool) -> tuple[list[Run], Fuzzing]:
     """The runs and the coverage of the fuzz run that has these shards."""
     shards = [report.shard for report in reports if report.shard]
     covered = [report.fuzzing for report in reports if report.fuzzing]
-    graphs = sum(item.graphs for item in covered)
     min_coverage = max(shard.min_coverage for shard in shards)
     runs: list[Run] = []
     targets = []
@@ -92,15 +115,21 @@ def add_up_shards(reports: Sequence[Report], *, complete: bool) -> tuple[list[Ru
             runs.append(passing)
             continue
         counts = Counter({count: sum(item.get(count.name.lower(), 0) for item in stored) for count in Count})
+        own = [(part, item) for part in covered for item in part.targets if item.target == passing.target]
+        counts[Count.TRIED] = sum(part.graphs_on(item) for part, item in own)
+        passes: Counter[str] = Counter()
+        for _, item in own:
+            passes.update(item.passes)
         same_root = grouped((run for run in on_target if run.findings), lambda run: run.findings[0].root)
         faults = _in_order(
             _with_repeats(min(same, key=rank_as_example), sum(run.points for run in same))
             for same in same_root
         )
         named = any(passing.provider in shard.named_providers for shard in shards)
-        status, reason = _status(counts, faults, graphs, min_coverage, named=named, complete=complete)
+        status, reason = _status(counts, faults, min_coverage, named=named, complete=complete)
         runs += [*faults, _run_of_passing_graphs(passing.provider, passing.env, counts, status, reason)]
-        targets.append(_coverage(passing.provider, passing.env, counts))
+        targets.append(_coverage(passing.provider, passing.env, counts, passes))
+    graphs = sum(item.graphs for item in covered)
     judged = sum(item.judged for item in covered)
     operators = sorted({op for item in covered for op in item.operators})
     pairs = {pair for shard in shards for pair in shard.pairs}
@@ -111,13 +140,13 @@ def _stored_counts(counts: Counter[Count]) -> dict[str, int]:
     return {count.name.lower(): counts[count] for count in Count if counts[count]}
 
 
-def faults_so_far(total: BatchResult) -> tuple[list[Run], dict[str, Counterexample]]:
+def faults_so_far(results: Iterable[BatchResult]) -> tuple[list[Run], dict[str, Counterexample]]:
     """The run of each confirmed fault, and their counterexamples by finding id."""
-    confirmed = [item for result in total.targets for item in result.confirmed]
+    confirmed = [item for result in results for item in result.confirmed]
     return [item.run for item in confirmed], {item.run.findings[0].id: item.call for item in confirmed}
 
 
-def _coverage(provider: str, env: str, counts: Counter[Count]) -> FuzzedTarget:
+def _coverage(provider: str, env: str, counts: Counter[Count], passes: Mapping[str, int]) -> FuzzedTarget:
     checked_for_rewrites = counts[Count.REWRITTEN] + counts[Count.NOT_REWRITTEN]
     rewritten = None
     if checked_for_rewrites:
@@ -132,6 +161,8 @@ def _coverage(provider: str, env: str, counts: Counter[Count]) -> FuzzedTarget:
         unconfirmed=counts[Count.UNCONFIRMED],
         left_to_cpu=counts[Count.LEFT_TO_CPU],
         rewritten=rewritten,
+        graphs=counts[Count.TRIED],
+        passes=dict(sorted(passes.items())),
     )
 
 
@@ -149,7 +180,6 @@ def _in_order(faults: Iterable[Run]) -> list[Run]:
 def _status(
     counts: Counter[Count],
     faults: Sequence[Run],
-    graphs: int,
     min_coverage: float,
     *,
     named: bool,
@@ -159,7 +189,7 @@ def _status(
     ran, passed = counts[Count.RAN], counts[Count.PASSED]
     errors = sum(run.points for run in faults if run.findings[0].kind is FindingKind.ERROR)
     judged = passed + counts[Count.FAILED] - errors
-    tried = graphs - counts[Count.AVOIDED]  # avoided graphs resemble a fault that is reported
+    tried = counts[Count.TRIED] - counts[Count.AVOIDED]  # avoided graphs resemble a fault that is reported
     if passed and judged >= min_coverage * tried:
         return Status.OK, None
     if not complete:

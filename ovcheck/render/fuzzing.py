@@ -1,7 +1,9 @@
 """What every format says about the coverage of `ovcheck fuzz`."""
 
 from ovcheck.results.report import FuzzedTarget, Fuzzing
-from ovcheck.text import counted
+from ovcheck.text import counted, some_of
+
+_NAMED_PASSES = 6  # a short run leaves dozens, and the JSON report has them all
 
 
 def _share(part: int, whole: int) -> str:
@@ -15,7 +17,7 @@ def _share(part: int, whole: int) -> str:
 
 
 def _target_line(item: FuzzedTarget, graphs: int) -> str:
-    ran = f"{item.target} ran {_share(item.ran, graphs)} of the graphs"
+    ran = f"{item.target} ran {_share(item.ran, graphs)} of {counted(graphs, 'graph')}"
     if item.rewritten is not None:
         ran += f", and ONNX Runtime's optimizer rewrites about {item.rewritten:.0%} of those"
     others = {
@@ -28,12 +30,20 @@ def _target_line(item: FuzzedTarget, graphs: int) -> str:
     return f"{line} Not judged: {unjudged}." if unjudged else line
 
 
+def _passes_line(item: FuzzedTarget) -> str:
+    idle = [name for name, graphs in item.passes.items() if not graphs]
+    fired = len(item.passes) - len(idle)
+    line = f"{fired} of the optimizer's {len(item.passes)} passes fired on {item.target}."
+    return f"{line} Never fired: {some_of(idle, _NAMED_PASSES)}." if idle else line
+
+
 def coverage_lines(fuzzing: Fuzzing) -> list[str]:
-    """One line for the whole run, and one for each target."""
+    """One line for the whole run, one for each target, and one for each optimizer whose passes are known."""
     operators = counted(len(fuzzing.operators), "operator")
     pairs = counted(fuzzing.pairs, "operator pair")
     return [
         f"Judged {fuzzing.judged:,} of {counted(fuzzing.graphs, 'graph')} from seed {fuzzing.seed}, "
         f"with {operators} and {pairs}.",
-        *(_target_line(item, fuzzing.graphs) for item in fuzzing.targets),
+        *(_target_line(item, fuzzing.graphs_on(item)) for item in fuzzing.targets),
+        *(_passes_line(item) for item in fuzzing.targets if item.passes),
     ]

@@ -54,7 +54,8 @@ def _narrowest_arguments(report: Report, fault: Fault, invocation: Invocation) -
             options |= {"--dtype": [run.dtype], "--opset": [str(run.opset)]}
     elif report.fuzzing and "--shard" not in options:
         options.pop("--time", None)
-        options["--graphs"] = [str(report.fuzzing.graphs)]
+        (tried,) = (item for item in report.fuzzing.targets if item.target == run.target)
+        options["--graphs"] = [str(report.fuzzing.graphs_on(tried))]
     elif run.case in invocation.case_files:
         operands = [invocation.case_files[run.case]]
     named = options.get("--provider")

@@ -16,6 +16,8 @@ class FuzzedTarget(Record, frozen=True):
     unconfirmed: int  # they failed, but not again in a fresh process
     left_to_cpu: int  # they failed, and so does the CPU provider, which had a part in the run
     rewritten: float | None  # the share of graphs that ONNX Runtime's optimizer changed; None without it
+    graphs: int | None = None  # that were made for it; None in a report in which all targets had the same
+    passes: dict[str, int] = {}  # for the CPU provider: how many graphs fired each of its optimizer's passes
 
     @property
     def target(self) -> str:
@@ -26,11 +28,14 @@ class Fuzzing(Record, frozen=True):
     """What `ovcheck fuzz` covered."""
 
     seed: int
-    graphs: int
+    graphs: int  # of the target that got furthest
     judged: int  # on at least one target
     operators: list[str]  # in those graphs
     pairs: int  # of an operator and one that reads its result
     targets: list[FuzzedTarget]
+
+    def graphs_on(self, target: FuzzedTarget) -> int:
+        return self.graphs if target.graphs is None else target.graphs
 
 
 class Shard(Record, frozen=True):

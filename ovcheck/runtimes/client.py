@@ -96,6 +96,13 @@ class Reply:
     opened: bool = False  # the model loaded
 
 
+class OneCall(NamedTuple):
+    """What came of one model of `Runner.run_each`."""
+
+    outputs: list[Array]  # none if it failed
+    passes: dict[str, bool]  # those of the optimizer that ran, and whether each changed the model
+
+
 class Runner:
     """Talks to the process that holds a target's runtime, and starts another when it dies."""
 
@@ -252,8 +259,8 @@ class Runner:
         answer, _ = self._ask(header, [np.frombuffer(model, np.uint8)])
         return answer
 
-    def run_each(self, requests: Sequence[Request], settings: SessionSettings) -> list[list[Array]]:
-        """The outputs of many small models' first points, in one request. Empty for a failed model."""
+    def run_each(self, requests: Sequence[Request], settings: SessionSettings) -> list[OneCall]:
+        """Runs many small models' first points, in one request."""
         header = {"each": [list(request.feeds) for request in requests], "settings": settings}
         sent: list[Array] = []
         for request in requests:
@@ -262,7 +269,8 @@ class Runner:
         answer, received = self._ask(header, sent)
         counts = answer.get("counts", [0] * len(requests))
         outputs = map(from_wire, received)  # those of one model after those of another
-        return [list(islice(outputs, count)) for count in counts]
+        passes = answer.get("passes", [{}] * len(requests))
+        return [OneCall(list(islice(outputs, count)), own) for count, own in zip(counts, passes, strict=True)]
 
     def rewrites(self, model: bytes) -> bool:
         """Whether ONNX Runtime's optimizer changes the model in a default session."""

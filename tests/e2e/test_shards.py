@@ -20,6 +20,7 @@ from ovcheck.errors import InputError
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.graphs.generate import generate
 from ovcheck.fuzzing.schedule import FuzzPlan
+from ovcheck.fuzzing.source import GraphSource
 from ovcheck.plan.shards import ShardChoice, share_out
 from ovcheck.render.changes import change_lines
 from ovcheck.render.json_report import render_json
@@ -284,7 +285,9 @@ def test_every_operator_and_graph_is_in_just_one_shard():
         assert sum(loads) == sum(costs.values())
         assert max(loads) - min(loads) <= max(costs.values())
         graphs = rng.randint(1, 3000)
-        plans = [FuzzPlan(0, (), graphs, shard=ShardChoice(number + 1, count)) for number in range(count)]
+        plans = [
+            FuzzPlan(GraphSource(0), graphs, shard=ShardChoice(number + 1, count)) for number in range(count)
+        ]
         numbers = [number for plan in plans for batch in plan.numbers() for number in batch]
         assert sorted(numbers) == list(range(graphs))
 
@@ -301,7 +304,7 @@ def test_a_shard_has_the_inputs_that_the_whole_scan_has():
 
 
 def test_a_timed_shard_is_repeated_by_its_count_of_graphs():
-    timed = FuzzPlan(0, (), None, 1.0, shard=ShardChoice(2, 3))
+    timed = FuzzPlan(GraphSource(0), None, 1.0, shard=ShardChoice(2, 3))
     batches = list(itertools.islice(timed.numbers(), 5))
     counted = timed._replace(graphs=timed.graphs_to_repeat(sum(map(len, batches))))
     assert list(counted.numbers()) == batches

@@ -20,6 +20,7 @@ from ovcheck.fuzzing.draft import (
 )
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import schema_at
+from ovcheck.ir.wiring import Wiring
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.constraints.check import Shape
@@ -58,6 +59,14 @@ class Builder:
         self._names = 0
         # Few sizes, so that dimensions are often equal.
         self._sizes = [rng.choice(_SIZES) for _ in range(rng.choice((1, 1, 2, 3, 4)))]
+
+    def take_over(self, draft: Draft) -> None:
+        """Starts from the draft's nodes, which are not evaluated yet. Its names must be numbered from 1."""
+        self.nodes = list(draft.nodes)
+        self.values = dict(draft.tensors)
+        self.given = {name: name in draft.constants for name in draft.tensors}
+        self.shown = [name for name in draft.outputs if name in Wiring(draft.nodes).readers]
+        self._names = len(draft.values)
 
     def require(self, condition: object) -> None:
         if not condition:

@@ -138,10 +138,10 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
         chain[0] = chain[0] or b.rng.choice(_every(b.opset))
         x = _write_start(b, chain)
     for op in chain:
-        x = _extend(b, op, x, is_named=op in named) or x
+        x = extend(b, op, x, is_named=op in named) or x
 
 
-def _extend(b: Builder, op: str | None, x: str | None, *, is_named: bool) -> str | None:
+def extend(b: Builder, op: str | None, x: str | None, *, is_named: bool) -> str | None:
     """Tries to write the operator after `x`, and returns the result's name.
 
     An operator that the user named gets new inputs if it cannot take `x`.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from enum import Enum, auto
 from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any, Protocol
@@ -125,6 +126,10 @@ class Adapter(Protocol):
     def passes(self, model: bytes) -> list[str]:
         """The optimizer's passes, the likeliest to be at fault first. Asked only if it has an optimizer."""
         return []
+
+    def watching_passes(self, passes: dict[str, bool]) -> contextlib.AbstractContextManager[None]:
+        """Notes which passes ran for the session that is opened in the block, and whether each fired."""
+        return contextlib.nullcontext()
 
     def rewrites(self, model: bytes, settings: SessionSettings) -> bool:
         """Whether the runtime's optimizer changes the model."""

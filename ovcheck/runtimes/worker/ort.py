@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +61,7 @@ class OrtAdapter:
         self._plugin_devices: list[Any] = []
         self._plugin = ""
         self._custom_ops: CustomOps | None = None
+        self._log_severity = _ERROR
         self._libraries = Path(self._ort.__file__).parent / "capi"
         if provider not in self._ort.get_available_providers():
             self._load_plugin()
@@ -139,6 +142,19 @@ class OrtAdapter:
 
         return optimizer_passes(self._ort, model)
 
+    @contextlib.contextmanager
+    def watching_passes(self, passes: dict[str, bool]) -> Iterator[None]:
+        from .ort_log import native_log
+        from .ort_passes import fired_passes
+
+        self._log_severity = _INFO
+        try:
+            with native_log() as log:
+                yield
+        finally:
+            self._log_severity = _ERROR
+            passes.update(fired_passes(log.getvalue()))
+
     def rewrites(self, model: bytes, settings: SessionSettings) -> bool:
         """Whether the optimizer changes the model before this provider gets it."""
         from .ort_passes import is_rewritten
@@ -164,7 +180,7 @@ class OrtAdapter:
     ) -> Any:
         options = self._ort.SessionOptions()
         options.intra_op_num_threads = settings.threads
-        options.log_severity_level = _ERROR
+        options.log_severity_level = self._log_severity
         level = OPTIMIZER_LEVELS[settings.optimizer]
         options.graph_optimization_level = getattr(self._ort.GraphOptimizationLevel, level)
         # Threads spin during a call, as they do by default, but leave the cores to others after it.

@@ -22,6 +22,7 @@ _RULES = [
 _PREPARING = re.compile(r"Constant|CommonSubexpression|EnsureUnique|FreeDimension|RuleBased")
 # These run with the optimizer off too, to compute float16 in float32.
 _WIDENING = re.compile(r"Float16|Fp16|RemoveDuplicateCast|Memcpy")
+_PASS_LINE = re.compile(r"GraphTransformer (\S+) modified: (\d)")
 
 
 def _logged_passes(ort: Any, model: bytes, level: str) -> list[tuple[str, str]]:
@@ -32,7 +33,13 @@ def _logged_passes(ort: Any, model: bytes, level: str) -> list[tuple[str, str]]:
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, OPTIMIZER_LEVELS[level])
     with native_log() as log, contextlib.suppress(Exception):  # a missing kernel shows after the passes
         ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=0)
-    return re.findall(r"GraphTransformer (\S+) modified: (\d)", log.getvalue())
+    return _PASS_LINE.findall(log.getvalue())
+
+
+def fired_passes(log: str) -> dict[str, bool]:
+    """Each pass that a session's log names, and whether it changed the model in any of its turns."""
+    lines = _PASS_LINE.findall(log)
+    return {name: False for name, _ in lines} | {name: True for name, modified in lines if modified == "1"}
 
 
 def only_widens(name: str) -> bool:

@@ -179,19 +179,22 @@ class RunnerServer:
     def _run_each(self, request: Header, tensors: Iterator[Array]) -> None:
         """Makes one call of each model, each in a new session. A model that fails gets no outputs."""
         counts = []
+        passes: list[dict[str, bool]] = []
         all_outputs: list[Array] = []
         for names in request["each"]:
             model = next(tensors).tobytes()
             feeds = {name: with_margins(next(tensors)) for name in names}
             outputs = []
+            passes.append({})
             with marked_memory(True), contextlib.suppress(Exception):
-                session = self._adapter.open(model, mixed=False, settings=_settings(request))
+                with self._adapter.watching_passes(passes[-1]):
+                    session = self._adapter.open(model, mixed=False, settings=_settings(request))
                 # Copies, as an output keeps its session's memory alive.
                 outputs = [item.copy() for item in self._call(session, _point(feeds, 0), default=True)]
             counts.append(len(outputs))
             all_outputs += outputs
             self._replies.send_heartbeat()
-        self._replies.send({"counts": counts}, all_outputs)
+        self._replies.send({"counts": counts, "passes": passes}, all_outputs)
 
     def _uptake(self, model: bytes, settings: SessionSettings) -> Header:
         try:
