@@ -16,6 +16,7 @@ from ovcheck.fuzzing.draft import (
     make_node,
     node_results,
     own_opset,
+    rebuilt,
     rounded,
 )
 from ovcheck.ir.node import Node
@@ -53,6 +54,7 @@ class Builder:
         self.values: dict[str, Array] = {}  # of all that has a name, as far as it is evaluated
         self.given: dict[str, bool] = {}  # the inputs and constants, and whether each is a constant
         self.shown: list[str] = []  # results that are outputs though they are read
+        self.open_axes: dict[str, list[int]] = {}  # by input, the axes that are open in any case
         self.quantized: DType | None = None  # the type of its activations, if it is a QDQ graph
         self.scales: dict[str, float] = {}  # of the dequantized tensors
         self._truths: dict[str, Truth] = {}
@@ -213,12 +215,42 @@ class Builder:
                 return result
         return None
 
+    def readers(self, name: str) -> list[int]:
+        """The positions of the nodes that read the tensor."""
+        return [at for at, node in enumerate(self.nodes) if name in node.inputs]
+
+    def redirect(self, readers: Collection[int], old: str, new: str) -> None:
+        """Has the nodes at these positions read `new` in place of `old`."""
+        for at in readers:
+            inputs = [new if name == old else name for name in self.nodes[at].inputs]
+            self.nodes[at] = rebuilt(self.nodes[at], inputs=inputs)
+
+    def substitute(self, name: str, readers: Collection[int], write: Callable[[], str]) -> None:
+        """Tries to give these evaluated nodes an equal tensor, which `write` computes, in place of `name`.
+
+        So no result changes, and only the new nodes are evaluated. They go before the first reader.
+        """
+
+        def write_equal() -> str:
+            result = write()
+            self.evaluate()
+            old, new = self.values[name], self.values[result]
+            self.require((old.dtype, old.shape, old.tobytes()) == (new.dtype, new.shape, new.tobytes()))
+            return result
+
+        end = len(self.nodes)
+        if result := self.attempt(write_equal):
+            self.redirect(readers, name, result)
+            start = min(readers)
+            self.nodes[start:] = [*self.nodes[end:], *self.nodes[start:end]]
+
     def _take_back(self, nodes: int, values: int, shown: int) -> None:
         del self.nodes[nodes:], self.shown[shown:]
         self.evaluated = min(self.evaluated, nodes)
         while len(self.values) > values:
             name, _ = self.values.popitem()
             self.given.pop(name, None)
+            self.open_axes.pop(name, None)
             self._truths.pop(name, None)
 
     def draft(self, *, dynamic: bool) -> Draft:
@@ -227,12 +259,13 @@ class Builder:
         tensors = {name: self.values[name] for name in self.given if name in read}
         constants = frozenset(name for name in tensors if self.given[name])
         outputs = [name for name in self._truths if name not in read or name in self.shown]
-        open_axes = {}
+        open_axes = {name: axes for name, axes in self.open_axes.items() if name in tensors}
         for name, tensor in tensors.items():
-            if dynamic and name not in constants and tensor.dtype != dtypes.INT64:
+            may_be_setting = tensor.dtype == dtypes.INT64 and tensor.ndim < 2
+            if dynamic and name not in constants and not may_be_setting:
                 axes = [axis for axis in range(tensor.ndim) if self.chance(0.8 if axis == 0 else 0.4)]
                 if axes:
-                    open_axes[name] = axes
+                    open_axes.setdefault(name, axes)
         return Draft(self.opset, self.nodes, tensors, constants, outputs, self._truths, open_axes)
 
 

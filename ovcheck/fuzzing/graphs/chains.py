@@ -26,6 +26,11 @@ _NORMALIZATION = ("BatchNormalization", "BatchNormalization", "LayerNormalizatio
 _COMPARISON = ("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")
 _LOGIC = ("Not", "Where", "Where", "And", "Or", "Cast")
 _MOVE = (*_TRANSPOSE * 3, *_RESHAPE, *_REPEAT, *_PART, *_JOIN)
+# Those with a size or an axis among their inputs, which exporters often compute.
+_SIZED = (
+    *("Reshape", "Reshape", "Expand", "Expand", "Slice", "Slice", "TopK", "TopK", "Tile", "ConstantOfShape"),
+    *("Pad", "Resize", "Split", "Gather", "OneHot", "Trilu", "CumSum"),
+)
 _LAYER = (*_PRODUCT, *_CONVOLUTION)
 _COMMON = (
     *_MOVE,
@@ -66,6 +71,11 @@ _REWRITTEN: Sequence[Kinds] = (
     (_WINDOW, _WINDOW, _ARITHMETIC),
     (_LINEAR, _NORMALIZATION),
     (_COMPARISON, _LOGIC, _LOGIC),
+    # A shape is worked out before the model runs, and the next node is rewritten for it.
+    (_SIZED, _COMMON),
+    (_COMMON, _SIZED),
+    (_SIZED, _SIZED),
+    ((*_CAST, *_TRANSPOSE, *_RESHAPE, *_JOIN), ("Shape", "Shape", "Size"), (*_PART, *_LINEAR, *_CAST)),
 )
 # What quantizers put between two quantize pairs.
 _QUANTIZED = (*_LAYER, *_LAYER, "Gemm", *_MOVE, *_WINDOW, *_ACTIVATION, "Add", "Mul", "Softmax", "Where")

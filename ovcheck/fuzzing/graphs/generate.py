@@ -12,7 +12,9 @@ from ovcheck.errors import InputError, SourceLocation
 from ovcheck.fuzzing.draft import Draft, Unfit, own_opset
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.chains import Chain, draw_chain
+from ovcheck.fuzzing.graphs.computed_sizes import compute_settings
 from ovcheck.fuzzing.graphs.mutations import mutate
+from ovcheck.fuzzing.graphs.needless import add_needless_node, as_constant_nodes
 from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
 from ovcheck.fuzzing.graphs.probe_calls import pick_probe, probe_call, write_probe
 from ovcheck.fuzzing.graphs.quantizing import quantize_pair
@@ -31,8 +33,13 @@ _DTYPES = (*[FLOAT32] * 13, FLOAT16, FLOAT16, FLOAT64, FLOAT64, FLOAT64, INT32, 
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)  # of an input; mostly those of models
 # How often each feature comes. Each finds faults of its own, and takes time from the plain graphs.
 _QUANTIZED = 0.12  # of graphs: in QDQ form
-_PATTERN = 0.22  # of the other graphs: starting with a pattern
+_PATTERN = 0.28  # of the other graphs: starting with a pattern
 _DYNAMIC = 0.12  # of graphs: with open dimensions
+_DYNAMIC_IF_READ = 0.5  # of those that read a shape, which is otherwise folded into a constant
+_COMPUTED = 0.2  # of graphs with a setting among their inputs: with it computed from shapes
+_NEEDLESS = 0.06  # of chains: with a node that changes nothing
+_NEEDLESS_IN_PATTERN = 0.25  # the same, of patterns
+_CONSTANT_NODES = 0.03  # of graphs: with Constant nodes in place of initializers
 _EMPTY = 0.015  # of inputs: with no elements
 _SHOWN = 0.06  # of results: an output too, which a rewrite must then keep
 _BRANCH = 0.06  # of results: with a second reader, which a rewrite must then serve too
@@ -109,7 +116,7 @@ def generate(
             _grow(b, named)
         ops = [node.op for node in b.nodes]
         if len(ops) > 1 and set(named) <= set(ops) and set(ops).isdisjoint(excluded):
-            return b.draft(dynamic=b.chance(_DYNAMIC))
+            return b.draft(dynamic=b.chance(_DYNAMIC_IF_READ if "Shape" in ops else _DYNAMIC))
     if excluded:
         wanted = f"with {listed(named)} and " if named else ""
         raise InputError(
@@ -126,12 +133,15 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
         b.dtype = FLOAT32
         b.quantized = b.pick(UINT8, UINT8, INT8)
     chain = draw_chain(b.rng, named, quantized=b.quantized is not None)
-    if b.quantized is None and b.chance(_PATTERN):
+    is_pattern = b.quantized is None and b.chance(_PATTERN)
+    if is_pattern:
         x = _start_with_pattern(b)
         if named:
             chain = [*named]
         elif b.chance(0.2):
             chain = chain[:1]
+        elif b.chance(0.25):  # some fusions leave a pattern alone if its result is an output
+            chain = ["Neg"]
         else:
             chain = []
     else:
@@ -139,6 +149,18 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
         x = _write_start(b, chain)
     for op in chain:
         x = extend(b, op, x, is_named=op in named) or x
+    _write_as_exported(b, _NEEDLESS_IN_PATTERN if is_pattern else _NEEDLESS)
+
+
+def _write_as_exported(b: Builder, needless_share: float) -> None:
+    """Adds to the evaluated graph some of what exporters add. No result changes."""
+    if b.chance(_COMPUTED):
+        compute_settings(b)
+    if b.chance(needless_share):
+        for _ in range(b.pick(1, 1, 1, 2)):
+            add_needless_node(b)
+    if b.chance(_CONSTANT_NODES):
+        as_constant_nodes(b)
 
 
 def extend(b: Builder, op: str | None, x: str | None, *, is_named: bool) -> str | None:
@@ -234,8 +256,8 @@ def _maybe_quantize(b: Builder, x: str) -> str:
 
 def _start_with_pattern(b: Builder) -> str | None:
     """Writes an input and a pattern on it, and names the result. None if that fails."""
-    fitting = [item for item in PATTERNS if dtypes.is_float(b.dtype) or not item.floats_only]
-    (pattern,) = b.rng.choices(fitting, [item.weight for item in fitting])
+    fitting = [item for item in PATTERNS if item.takes(b.dtype)]
+    (pattern,) = b.rng.choices(fitting, [item.weight_at(b.opset) for item in fitting])
     x = b.attempt(partial(_add_input, b, b.pick(*pattern.ranks)))
     if not x:
         return None
@@ -250,6 +272,6 @@ def _write_mutated(b: Builder, pattern: Pattern, x: str) -> str:
     if len(b.shape(x)) < min(pattern.ranks):
         raise Unfit
     result = pattern.write(b, x)
-    for _ in range(b.pick(0, 1, 1, 1, 1, 1, 2)):
+    for _ in range(b.pick(0, 0, 1, 1, 1, 1, 2, 2)):
         mutate(b, b.shape(x))
     return result
