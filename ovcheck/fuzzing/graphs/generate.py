@@ -33,7 +33,7 @@ _DTYPES = (*[FLOAT32] * 13, FLOAT16, FLOAT16, FLOAT64, FLOAT64, FLOAT64, INT32, 
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)  # of an input; mostly those of models
 # How often each feature comes. Each finds faults of its own, and takes time from the plain graphs.
 _QUANTIZED = 0.12  # of graphs: in QDQ form
-_PATTERN = 0.28  # of the other graphs: starting with a pattern
+_PATTERN = 0.26  # of the other graphs: starting with a pattern
 _DYNAMIC = 0.12  # of graphs: with open dimensions
 _DYNAMIC_IF_READ = 0.5  # of those that read a shape, which is otherwise folded into a constant
 _COMPUTED = 0.2  # of graphs with a setting among their inputs: with it computed from shapes
@@ -256,8 +256,9 @@ def _maybe_quantize(b: Builder, x: str) -> str:
 
 def _start_with_pattern(b: Builder) -> str | None:
     """Writes an input and a pattern on it, and names the result. None if that fails."""
-    fitting = [item for item in PATTERNS if item.takes(b.dtype)]
-    (pattern,) = b.rng.choices(fitting, [item.weight_at(b.opset) for item in fitting])
+    (pattern,) = b.rng.choices(PATTERNS, [item.weight_at(b.opset) for item in PATTERNS])
+    if not pattern.takes(b.dtype):
+        b.dtype = FLOAT32
     x = b.attempt(partial(_add_input, b, b.pick(*pattern.ranks)))
     if not x:
         return None

@@ -3,13 +3,15 @@
 import math
 
 from ovcheck.fuzzing.graphs.builder import Builder
-from ovcheck.fuzzing.graphs.patterns.parts import Pattern, either_way, one_of, row
+from ovcheck.fuzzing.graphs.patterns.parts import Pattern, either_way, fed, one_of, row
 from ovcheck.operators.draws import NodeInput
 
 
 def _halved_gate(b: Builder, x: str, gate: str) -> str:
-    """0.5 * x * gate. PyTorch and TensorFlow multiply in different orders, and others in any."""
-    factors: list[NodeInput] = b.pick([x, 0.5, gate], [x, 0.5, gate], [x, gate, 0.5], [gate, 0.5, x])
+    """x * 0.5 * gate, mostly in this order, which is PyTorch's."""
+    factors: list[NodeInput] = [x, 0.5, gate]
+    if b.chance(0.35):
+        b.rng.shuffle(factors)
     return either_way(b, "Mul", b.write("Mul", *factors[:2]), factors[2])
 
 
@@ -27,7 +29,8 @@ def _tanh_gelu(b: Builder, x: str) -> str:
         inner = w("Mul", w("Add", x, w("Mul", w("Pow", x, 3), 0.044715)), root)
     else:
         inner = w("Mul", w("Mul", x, root), w("Add", w("Mul", w("Mul", x, 0.044715), x), 1))
-    return _halved_gate(b, x, w("Add", w("Tanh", inner), 1))
+    gelu = _halved_gate(b, x, w("Add", w("Tanh", inner), 1))
+    return w("Mul", gelu, fed(b, b.shape(x))) if b.chance(0.7) else gelu  # as the gate of a GeGLU
 
 
 def _gate(b: Builder, x: str) -> str:
@@ -106,7 +109,7 @@ def _bounded_twice(b: Builder, x: str) -> str:
 
 PATTERNS = (
     Pattern(_gelu, weight=6),
-    Pattern(_tanh_gelu, weight=4),
+    Pattern(_tanh_gelu, weight=5),
     Pattern(_biased_gelu, float32_only=True),
     Pattern(_gate, weight=3),
     Pattern(_hard_swish, weight=2),

@@ -27,7 +27,7 @@ def _linear(b: Builder, x: str) -> str:
     if is_flattened:
         product = w("Reshape", product, shape=[*leading, columns])
     result = either_way(b, "Add", product, weights(b, columns))
-    return activation(b, result) if b.chance(0.4) else result
+    return activation(b, result) if b.chance(0.5) else result
 
 
 def _gemm(b: Builder, x: str) -> str:
@@ -67,11 +67,12 @@ def _convolution(b: Builder, x: str, channels: int, outputs: int, rank: int) -> 
     """A convolution that keeps the size of an image."""
     b.require(channels)
     kernel = b.pick(1, 1, 3)
-    # One with groups is seldom given a blocked layout, and so is left to the other fusions.
+    # With groups or fed filters it seldom gets a blocked layout, and so is left to the other fusions.
     groups = channels if channels == outputs and b.chance(0.6) else 1
     filters = weights(b, outputs, channels // groups, *[kernel] * (rank - 2))
-    bias = weights(b, outputs) if b.chance(0.75) else None
-    return b.write("Conv", x, filters, bias, pads=[kernel // 2] * 2 * (rank - 2), group=groups)
+    bias = weights(b, outputs) if b.chance(0.85) else None
+    given = b.give(filters, constant=b.chance(0.8))
+    return b.write("Conv", x, given, bias, pads=[kernel // 2] * 2 * (rank - 2), group=groups)
 
 
 def _convolution_block(b: Builder, x: str) -> str:
@@ -114,6 +115,14 @@ def _channels_last(b: Builder, x: str) -> str:
     return activation(b, result) if b.chance(0.5) else result
 
 
+def _resized_channels_last(b: Builder, x: str) -> str:
+    """A Resize as it comes from TensorFlow."""
+    image = b.write("Transpose", x, perm=[0, 3, 1, 2])
+    scales = np.array([1, 1, b.pick(1, 2, 3), b.pick(2, 3)], FLOAT32)
+    resized = b.write("Resize", image, np.zeros(0, FLOAT32), scales, mode=b.pick("nearest", "linear"))
+    return b.write("Transpose", resized, perm=[0, 2, 3, 1])
+
+
 def _blocked_channels(b: Builder, x: str) -> str:
     """A convolution with enough channels for a blocked layout, and a node that may stay in that layout."""
     w = b.write
@@ -136,7 +145,8 @@ PATTERNS = (
     Pattern(_gemm, (2,), weight=3),
     Pattern(_normalized_product, (2, 2, 3)),
     Pattern(_convolution_block, (3, 4, 4, 4), weight=3),
-    Pattern(_residual_block, (3, 4, 4, 4, 4), weight=4),
+    Pattern(_residual_block, (4,), weight=5),
     Pattern(_channels_last, (3, 4, 4)),
+    Pattern(_resized_channels_last, (4,), floats_only=False, weight=2),
     Pattern(_blocked_channels, (4,), float32_only=True),
 )

@@ -90,19 +90,17 @@ def _embedding(b: Builder, x: str) -> str:
     dtype = b.pick(INT64, INT64, INT32)
     ids, words = _looked_up(b, (batch, length), width, dtype)
     positions: NodeInput
-    if b.chance(0.7):
+    if b.chance(0.8):
         positions = np.tile(np.arange(length), (b.pick(1, batch, batch), 1))
     else:
         count = w("Gather", w("Shape", ids), np.array(1, INT64))
         counted = w("Range", np.array(0, INT64), count, np.array(1, INT64))
         positions = w("Expand", w("Unsqueeze", counted, axes=[0]), w("Shape", ids))
     summed = w("Add", words, w("Gather", b.data((length + b.pick(0, 2), width), b.dtype), positions))
-    if b.chance(0.75):
+    if b.chance(0.85):
         _, segments = _looked_up(b, (batch, length), width, dtype)
         summed = w("Add", summed, segments)
     normal = layer_norm(b, summed, width)
-    if b.chance(0.15):
-        return normal
     # ONNX Runtime fuses embeddings only before its own attention operator.
     projections = weights(b, width, 3 * width), weights(b, 3 * width)
     return w("com.microsoft.Attention", normal, *projections, num_heads=1)
@@ -143,8 +141,8 @@ def _causal_mask(b: Builder, x: str) -> str:
 
 PATTERNS = (
     Pattern(_attention, (3, 4, 4), weight=2),
-    Pattern(_self_attention, (3,), weight=14, float32_only=True, fused_until=12),
-    Pattern(_embedding, (3,), weight=12, float32_only=True, fused_until=13),
+    Pattern(_self_attention, (3,), weight=30, float32_only=True, fused_until=12),
+    Pattern(_embedding, (3,), weight=18, float32_only=True, fused_until=13),
     Pattern(_rotary, (4,)),
     Pattern(_repeated_heads, (3, 4), floats_only=False),
     Pattern(_causal_mask, (2, 3, 4), floats_only=False),
