@@ -155,9 +155,10 @@ def _request(
 def _refusal_remark(declined: Declined) -> Remark:
     """Why the provider declined, for a report.
 
-    Only a loader's message is quoted. The other messages name a node, so no two of them would be equal.
+    Only a loader's or the reference's message is quoted. The others name a node, so no two are equal.
     """
-    return Remark(declined.refusal, str(declined) if declined.refusal is Refusal.CANNOT_LOAD else "")
+    is_quoted = declined.refusal in (Refusal.CANNOT_LOAD, Refusal.REWRITE_UNJUDGED)
+    return Remark(declined.refusal, str(declined) if is_quoted else "")
 
 
 def has_function(node: Node) -> bool:

@@ -76,6 +76,8 @@ def _first_difference(got: Outline, true: Outline, dtype: str, true_dtype: str) 
 
 
 def failure_message(failure: Failure) -> Remark | None:
+    if failure.broken_model:
+        return joined(quoted(failure.message), Remark(Detail.BROKEN_MODEL))
     if failure.any_input:
         return joined(quoted(failure.point), Remark(Detail.DOES_NOT_LOAD))
     return quoted(failure.point)

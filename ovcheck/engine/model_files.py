@@ -39,6 +39,10 @@ def run_request(runner: Runner, request: Request) -> Reply:
     A failure may come from our leaving the weights in files. So a request that fails with a message not
     seen before runs again with the weights inside the model.
     """
+    if runner.target.runtime.rewriter:
+        from ovcheck.engine.rewriting import run_rewritten  # most runs check no rewriter
+
+        return run_rewritten(runner, request)
     if request.files is None or request.files.path:
         return runner.run(request)
     result = _reply_or_declined(runner, request)

@@ -17,6 +17,7 @@ from ovcheck.results.kinds import FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, Text
 from ovcheck.results.report import Example, Finding, Number, Run, Span
 from ovcheck.results.values import is_quoted, leading_values, plain
+from ovcheck.runtimes.rewriters import REWRITERS
 from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 from ovcheck.text import clipped, counted, listed, show, some_of, ulp_text
@@ -107,8 +108,10 @@ class FindingText:
         kind, example = self.finding.kind, self.finding.example
         if kind is FindingKind.INF and example and example.got_value == "-inf":
             return "gives -inf"
+        if kind is FindingKind.ERROR and _has_detail(self.finding, Detail.BROKEN_MODEL):
+            return "is rewritten to a broken model"
         if kind is FindingKind.ERROR and _has_detail(self.finding, Detail.DOES_NOT_LOAD):
-            return "does not load the model"
+            return "fails" if self.finding.rewriter else "does not load the model"
         if kind is FindingKind.SHAPE:
             return f"gives a wrong {self._wrong_part}"
         return _VERBS.get(kind, f"has a '{kind}' finding")
@@ -260,7 +263,7 @@ class FindingText:
             sentences.append(f"That is over a budget of {self.budget}.")
         if text := sentence(message):
             if finding.kind is FindingKind.ERROR:
-                text = f"the runtime says: {text}"
+                text = f"{self._speaker}: {text}"
             sentences.append(as_sentence(text.rstrip(".")))
         if finding.convention:
             sentences.append(as_sentence(finding.convention))
@@ -275,6 +278,13 @@ class FindingText:
         if finding.cause and with_cause:
             sentences.append(f"Cause: {self.cause} [{finding.cause}].")
         return " ".join(sentences)
+
+    @property
+    def _speaker(self) -> str:
+        """The words that lead to an error's message."""
+        if _has_detail(self.finding, Detail.BROKEN_MODEL):
+            return "the rewritten model is refused"
+        return "the tool says" if self.finding.rewriter else "the runtime says"
 
     @property
     def session(self) -> str:
@@ -293,7 +303,8 @@ class FindingText:
             exposer = f"the graph optimizer's {passes}" if passes else "the graph optimizer"
             return f"the provider; {exposer} only exposes it, as the rewritten graph is valid and right"
         if passes := self.finding.optimizer_pass:
-            return f"the graph optimizer's {passes}, as the fault is gone without that"
+            owner = self.finding.rewriter or "the graph optimizer"
+            return f"{owner}'s {passes}, as the fault is gone without that"
         if options := spelled(self.finding.session_options):
             noun = "options" if len(options) > 1 else "option"
             return f"the session {noun} {' and '.join(options)}, as the fault is gone without that"
@@ -302,6 +313,10 @@ class FindingText:
     @property
     def workaround(self) -> str:
         """One line of Python, for a fault of the optimizer."""
+        if self.finding.rewriter:
+            lines = [tool.workaround for tool in REWRITERS if tool.name == self.finding.rewriter]
+            passes = json.dumps(self.finding.passes)
+            return lines[0].format(passes=passes) if lines and self.finding.passes else ""
         if passes := self.finding.optimizer_pass:
             return f"ort.InferenceSession(model, disabled_optimizers={json.dumps(passes.split(', '))})"
         level = OPTIMIZER_LEVELS.get(self.finding.safe_optimizer)

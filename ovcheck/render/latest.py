@@ -6,7 +6,7 @@ from ovcheck.baseline.presence import presence
 from ovcheck.render.next_steps import latest_text
 from ovcheck.results.kinds import LATEST_ENV, ONNXRUNTIME_CAUSES, OVERWRITTEN, Presence
 from ovcheck.results.report import Fault, Report, Run
-from ovcheck.runtimes.registry import runtime
+from ovcheck.runtimes.registry import ONNXRUNTIME, OPENVINO, runtime
 from ovcheck.text import grouped, listed
 
 
@@ -15,9 +15,13 @@ class Newest(NamedTuple):
     release: str = ""  # its packages, each with its version
 
 
+def _is_in_latest(fault: Fault) -> bool:
+    return runtime(fault.provider).vendor in (ONNXRUNTIME, OPENVINO)
+
+
 def newest(report: Report, fault: Fault) -> Newest | None:
-    """Whether the newest release has the fault. None if that was not run, or the runtime has no vendor."""
-    if LATEST_ENV not in report.environments or runtime(fault.provider).vendor is None:
+    """Whether the newest release has the fault. None if that was not run, or `latest` lacks its runtime."""
+    if LATEST_ENV not in report.environments or not _is_in_latest(fault):
         return None
     runs = _newest_runs(report, fault)
     if not runs:
@@ -40,7 +44,7 @@ def in_latest(report: Report, fault: Fault) -> tuple[str, str]:
     """
     if found := newest(report, fault):
         return latest_text(*found), ""
-    if runtime(fault.provider).vendor is None:
+    if not _is_in_latest(fault):
         return "", ""
     options = "add --env default --env latest to the check, or to ovcheck run of its saved case"
     return "", f"Before you file this, see whether it is fixed: {options}."

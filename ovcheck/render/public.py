@@ -32,6 +32,7 @@ _OURS = (
     "probe",
     "finding",
     "optimizer_pass",
+    "rewriter",
     "session_options",
     "fault",
     "blamed",

@@ -334,6 +334,7 @@ SENTENCES: Forms = {
     Refusal.NO_COMPUTING_NODE: "the provider takes none of its computing nodes",
     Refusal.QUANTIZES_ACTIVATIONS: "this release quantizes the activations of a product with compressed "
     "weights, and has no setting that stops it",
+    Refusal.REWRITE_UNJUDGED: "the reference cannot evaluate the rewritten model: {}",
     Reason.NO_PROBE: "no built-in probe fits this variant",
     Reason.NO_SUCH_DTYPE: "{} does not take {} at this opset",
     Reason.CASE_DOES_NOT_FIT: "the case does not fit this opset: {}",
@@ -467,6 +468,7 @@ SENTENCES: Forms = {
     Detail.AT_OTHER_SIZE: "the example has another size than the given inputs, in a dynamic dimension",
     Detail.IN_SAMPLE: "the default session ran only a sample of the points, so more may fail",
     Detail.DOES_NOT_LOAD: "",  # the finding's verb says it
+    Detail.BROKEN_MODEL: "",  # likewise
     Detail.GAPS: "not every value in between fails",
     Detail.CHECK_EXPECT: "ovcheck's own reference agrees with the provider, so check 'expect'",
     Detail.ALSO_ORDINARY: "it also fails with ordinary values in place of the extreme ones",

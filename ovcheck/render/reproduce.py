@@ -25,6 +25,12 @@ def install_command(report: Report, run: Run, call: Counterexample) -> str:
     if record.is_fallback:  # every build holds the CPU provider, and its maintainers use the plain build
         versions = (item.partition("==") for item in packages)
         packages = [f"onnxruntime=={version}" for name, _, version in versions if name in ONNXRUNTIME_BUILDS]
+    if record.rewriter:  # the script runs the rewritten model on ONNX Runtime
+        names = {item.partition("==")[0] for item in packages}
+        others = [] if "onnx" in names else ["onnx"]
+        if names.isdisjoint(ONNXRUNTIME_BUILDS):
+            others.append("onnxruntime")
+        return f"pip install {shlex.join([*packages, *others])}"
     if record.pip_options:
         return f"pip install numpy onnx && pip install {shlex.join([*record.pip_options, *packages])}"
     return f"pip install {shlex.join(['numpy', 'onnx', *packages])}"

@@ -92,6 +92,7 @@ def _call_values(record: Runtime, finding: Finding, call: Counterexample) -> dic
         **session_values(finding, call),
         **packing_values(input_dtypes, output_dtype),
         "runtime": record,
+        "kind": finding.kind,
         "position": position,
         "repeats": _RACE_CALLS if finding.cause == THREADS else call.repeats,
         "bit_inputs": any(map(bits_of, input_dtypes)),

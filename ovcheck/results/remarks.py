@@ -124,6 +124,7 @@ class Detail(Enum):
     BATCH_NOT_REPEATABLE = auto()
     AT_OTHER_SIZE = auto()
     IN_SAMPLE = auto()
+    BROKEN_MODEL = auto()
     DOES_NOT_LOAD = auto()
     GAPS = auto()
     ALSO_ORDINARY = auto()

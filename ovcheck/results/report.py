@@ -144,6 +144,7 @@ class Finding(Record, frozen=True):
     # Whether a default session has it with other nodes for the Identity ones. None if that is not known.
     in_larger_graph: bool | None = None
     optimizer_pass: str = ""  # switching it off cures the fault; several are joined by ", "
+    rewriter: str = ""  # the provider, if it is a tool that rewrites models
     safe_optimizer: str = ""  # where no pass cures the fault, an optimizer level that does
     session_options: dict[str, str] = {}  # for the cause `session-option`: leaving these out cures it
     severity: Severity = Severity.UNKNOWN

@@ -67,6 +67,8 @@ def run_canary(runner: Runner) -> None:
     if isinstance(result, Failure):
         _blame_libraries(runner, result.message)
         raise Broken(f"it fails on a trivial model: {result.message}. {_FIX}")
+    if runner.target.runtime.rewriter:  # it gives a model, and no numbers
+        return
     if result[0].tolist() != [[2, 0]]:
         raise Broken(f"it gets a trivial model wrong. {_FIX}")
     if runner.target.default_session.options:

@@ -32,6 +32,7 @@ class Failure(NamedTuple):
     message: str  # of an error, only the last line, on which ids rest
     any_input: bool = False  # a valid model does not load, so it is a fault whatever the inputs are
     whole: str = ""  # of an error, all the lines that are not noise
+    broken_model: bool = False  # a rewriter gave an invalid model, and the message says what is wrong with it
 
     @property
     def point(self) -> str:

@@ -14,6 +14,7 @@ from ovcheck.errors import InputError
 from ovcheck.results.kinds import DEFAULT_ENV, LATEST_ENV
 from ovcheck.runtimes.env_cache import cached_python, in_use, python_in
 from ovcheck.runtimes.registry import RUNTIMES, Runtime
+from ovcheck.runtimes.rewriters import REWRITERS
 from ovcheck.runtimes.worker.packages import PLUGIN_PREFIX
 from ovcheck.text import without_passwords
 
@@ -139,7 +140,9 @@ def _completed(requirements: Sequence[str], asked: Sequence[Runtime]) -> tuple[s
     items = [_with_package_name(requirement) for requirement in requirements]
     names = {_name(item) for item in items}
     plugins = {name for name in names if name.startswith(PLUGIN_PREFIX)}
-    if plugins and not any(name.startswith("onnxruntime") for name in names - plugins):
+    # Without ONNX Runtime, these tools fold fewer constants than they do for most users.
+    folding = {tool.installs for tool in REWRITERS if tool.folds_with == "cpu"}
+    if (plugins or names & folding) and not any(name.startswith("onnxruntime") for name in names - plugins):
         items.insert(0, "onnxruntime")
     needed = {name for item in asked for name in item.needs}
     return (*sorted(needed - names), *items)

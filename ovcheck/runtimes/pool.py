@@ -94,7 +94,7 @@ class Pool:
         self.requirements[target.label] = runner.requirements
         pinned = target.runtime in RUNTIMES and not target.options  # then it is known to be float32
         is_cpu_provider = target.runtime.is_fallback  # no option can change its precision
-        if pinned or is_cpu_provider:
+        if pinned or is_cpu_provider or target.runtime.rewriter:
             return
         if measured := measure_precision(runner):
             self.precision[target.label] = measured

@@ -9,6 +9,7 @@ from typing import Any
 
 from ovcheck.errors import InputError, last_line, suggest
 from ovcheck.runtimes.messages import tidy_native, tidy_opencv, tidy_tract
+from ovcheck.runtimes.rewriters import REWRITERS, Rewriter
 from ovcheck.runtimes.whole_messages import whole_native, whole_plain, whole_tract
 from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, OPENVINO_PLUGIN, OPENVINO_TELEMETRY
 
@@ -18,10 +19,12 @@ class Vendor:
     """The project that takes a runtime's bug reports."""
 
     repository: str
-    template: str  # the file of its issue template
+    template: str = ""  # the file of its issue template
 
     @property
     def new_issue(self) -> str:
+        if not self.template:
+            return f"{self.repository}/issues/new/choose"
         return f"{self.repository}/issues/new?template={self.template}"
 
     def owns(self, link: str) -> bool:
@@ -65,6 +68,7 @@ class Runtime:
     adapter_file: Path | None = None  # the file whose `load` runs its models
     fixed_options: tuple[tuple[str, str], ...] = ()  # for that file, over the user's
     in_process: bool = False  # with no options, it may share a process with the reference
+    rewriter: Rewriter | None = None  # it only rewrites models, and the reference evaluates those
 
     @property
     def has_adapter_file(self) -> bool:
@@ -152,6 +156,33 @@ def _from_file(
     )
 
 
+def _rewriter_values(options: dict[str, str], threads: int, tool: Rewriter) -> dict[str, Any]:
+    # A stored report may hold any text, and an option's value becomes Python.
+    numbers = {key: value for key, value in options.items() if value.isdecimal()}
+    source = tool.source.format_map(dict(tool.options) | numbers)
+    return {"source": source, "for_onnxruntime": tool.for_onnxruntime}
+
+
+def from_rewriter(tool: Rewriter) -> Runtime:
+    """The record of a tool that rewrites models."""
+    return Runtime(
+        tool.name,
+        tool.title,
+        tool.adapter,
+        tool.packages,
+        repro=_HERE / "snippets" / "rewriter.py.jinja",
+        repro_values=partial(_rewriter_values, tool=tool),
+        installs=tool.installs,
+        short_repro=_HERE / "snippets" / "short_rewriter.py.jinja",
+        vendor=ONNXRUNTIME if tool.for_onnxruntime else Vendor(tool.repository),
+        tidy=tidy_native,  # most of them pass on errors of onnx's or ONNX Runtime's C++
+        whole=whole_native,
+        may_refuse=True,
+        needs_scratch=tool.for_onnxruntime,
+        rewriter=tool,
+    )
+
+
 PYTHON = Runtime("python", "the case's own Python code")  # what a timing case's functions are listed under
 RUNTIMES = [
     _ort_provider(
@@ -225,6 +256,7 @@ RUNTIMES = [
         packages=("onnx",),
         installs="onnx",
     ),
+    *map(from_rewriter, REWRITERS),
 ]
 
 

@@ -125,7 +125,10 @@ def parse_optimizer(text: str, option: str) -> str:
 
 
 def _check_option(item: Runtime, key: str) -> None:
-    """Raises InputError for an option that cannot be given to an adapter file."""
+    """Raises InputError for an option that cannot be given to an adapter file, or to a rewriter."""
+    if item.rewriter and key not in dict(item.rewriter.options):
+        known = suggest(key, dict(item.rewriter.options)) if item.rewriter.options else "Leave it out."
+        raise InputError(f"--provider-option: {item.name} has no option '{key}'. {known}")
     if not item.has_adapter_file:
         return
     if not item.any_package:
@@ -181,7 +184,8 @@ def choose_targets(
         for option, given in (("--session-option", session.options), ("--custom-ops", custom_ops)):
             if given:
                 raise InputError(f"{option} is for ONNX Runtime, and not {', '.join(names)}. Leave it out.")
-    if session != DEFAULT_SESSION and all(runtime(name).has_adapter_file for name in names):
+    has_sessions = any(not item.has_adapter_file and not item.rewriter for item in map(runtime, names))
+    if session != DEFAULT_SESSION and not has_sessions:
         raise InputError(f"--threads and --optimizer do not apply to {', '.join(names)}. Leave them out.")
     targets = []
     for env in choose_environments(envs, announce, [runtime(name) for name in by_provider]):

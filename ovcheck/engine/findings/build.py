@@ -236,6 +236,7 @@ class FindingBuilder:
             identities_before=example.execution.attempt.padding.leading,
             identities_after=example.execution.attempt.padding.trailing,
             optimizer_pass=", ".join(session.passes),
+            rewriter=self.trial.target.provider if self.trial.target.runtime.rewriter else "",
             ruled_out=session.ruled_out,
             ruled_out_pass=", ".join(session.ruled_out_passes),
             safe_optimizer=session.safe_level,

@@ -155,6 +155,9 @@ class SessionSwitches:
         """Tries the options first, because one may switch on a pass."""
         # The calls are repeated. Otherwise any new session would seem to cure a mismatch of later calls.
         repeated = calls._replace(repeats=FEWEST_REPEATS)
+        if self.trial.target.runtime.rewriter:  # it has no options, and no level at which it does nothing
+            passes = () if self._is_slow else self._passes_to_blame(calls, self._every_pass)
+            return SessionCause(OPTIMIZER if passes else None, calls, passes)
         if options := self._options_to_blame(repeated):
             return SessionCause(SESSION_OPTION, calls, options=options)
         for level in self._levels_to_try(calls.settings.optimizer):

@@ -83,6 +83,8 @@ def grade(outcome: JudgedBlock, key: FindingKey) -> Grade:
         return Grade(Severity.SERIOUS)
     if key.kind is FindingKind.DISAGREE:
         return Grade(Severity.CONVENTION, _NO_REFERENCE)
+    if failure and failure.broken_model:  # what the checker calls unsupported is no limit of the tool
+        return _grade_by_spec(outcome, key)
     if key.kind is FindingKind.ERROR and failure and stated_limit(failure.whole or failure.message):
         if says_unsupported(failure.message):
             return Grade(Severity.UNSUPPORTED)

@@ -39,6 +39,7 @@ class Refusal(Enum):
     ONLY_CONSTANTS = auto()
     NO_COMPUTING_NODE = auto()
     QUANTIZES_ACTIVATIONS = auto()
+    REWRITE_UNJUDGED = auto()
 
 
 class Uptake(Enum):

@@ -25,7 +25,7 @@ Run = Callable[[dict[str, Array]], Sequence[Any]]
 
 
 @contextmanager
-def _importing(what: str) -> Iterator[None]:
+def importing(what: str) -> Iterator[None]:
     """Turns a missing module into Absent, and any other failure of an import into Broken."""
     try:
         yield
@@ -57,7 +57,7 @@ class FileAdapter(Adapter):
         file = self._options.pop("file")
         self._scratch = self._options.pop("scratch")
         self._taken: set[int] = set()  # the hashes of the models that it did not refuse in `try_calls`
-        with _importing(Path(file).name):
+        with importing(Path(file).name):
             names = runpy.run_path(file)
         if not callable(names.get("load")):
             raise Broken(f"{file} has no function load(path, options).")
@@ -156,7 +156,7 @@ class BackendAdapter(FileAdapter):
 
         super().__init__(provider, options)
         name = options["module"]
-        with _importing(name):
+        with importing(name):
             try:
                 backend = resolve_name(name)
             except AttributeError:

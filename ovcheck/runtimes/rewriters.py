@@ -1,0 +1,100 @@
+"""The tools that rewrite models, one record each. Light to import."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS
+
+_WORKER = Path(__file__).with_name("worker")
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    name: str  # as --provider takes it
+    title: str
+    adapter: str  # FILE:CLASS of a worker.rewriter.RewriterAdapter
+    repository: str  # that takes its bug reports
+    # For scripts: Python that sets `rewritten` from `model`. It may name an option in braces.
+    source: str
+    packages: tuple[str, ...]  # whose versions decide what it does
+    installs: str = ""  # the package that its name stands for in an --env
+    options: tuple[tuple[str, str], ...] = ()  # each with its default, as Python
+    workaround: str = ""  # Python that runs it without the list {passes}
+    # The provider whose kernels compute the constants that it folds, if its environment has that.
+    folds_with: str = ""
+    for_onnxruntime: bool = False  # its models may hold what only ONNX Runtime knows
+
+
+REWRITERS = [
+    Rewriter(
+        "onnxsim",
+        "onnxsim",
+        f"{_WORKER / 'rewriting_tools.py'}:Onnxsim",
+        "https://github.com/onnxsim/onnxsim",
+        "import onnxsim\nrewritten, _ = onnxsim.simplify(model)",
+        packages=("onnxsim", "onnx", *ONNXRUNTIME_BUILDS),
+        installs="onnxsim",
+        workaround="onnxsim.simplify(model, skipped_optimizers={passes})",
+        folds_with="cpu",
+    ),
+    Rewriter(
+        "onnxslim",
+        "onnxslim",
+        f"{_WORKER / 'rewriting_tools.py'}:Onnxslim",
+        "https://github.com/inisis/OnnxSlim",
+        "import onnxslim\nrewritten = onnxslim.slim(model)",
+        packages=("onnxslim", "onnx", *ONNXRUNTIME_BUILDS),
+        installs="onnxslim",
+        workaround="onnxslim.slim(model, skip_optimizations={passes}, skip_fusion_patterns={passes})",
+        folds_with="cpu",
+    ),
+    Rewriter(
+        "onnxscript",
+        "onnxscript's optimizer",
+        f"{_WORKER / 'onnxscript_optimizer.py'}:Onnxscript",
+        "https://github.com/microsoft/onnxscript",
+        "import onnxscript.optimizer\nrewritten = onnxscript.optimizer.optimize(model)",
+        packages=("onnxscript", "onnx-ir", "onnx"),
+        installs="onnxscript",
+        folds_with="reference",
+    ),
+    Rewriter(
+        "onnxoptimizer",
+        "onnxoptimizer",
+        f"{_WORKER / 'rewriting_tools.py'}:Onnxoptimizer",
+        "https://github.com/onnx/optimizer",
+        "import onnxoptimizer\nrewritten = onnxoptimizer.optimize(model)",
+        packages=("onnxoptimizer", "onnx"),
+        installs="onnxoptimizer",
+        workaround="onnxoptimizer.optimize(model, "
+        "[name for name in onnxoptimizer.get_fuse_and_elimination_passes() if name not in {passes}])",
+    ),
+    Rewriter(
+        "version-converter",
+        "onnx.version_converter",
+        f"{_WORKER / 'rewriting_tools.py'}:VersionConverter",
+        "https://github.com/onnx/onnx",
+        "import onnx.version_converter\nrewritten = onnx.version_converter.convert_version(model, {opset})",
+        packages=("onnx",),
+        installs="onnx",
+        options=(("opset", "onnx.defs.onnx_opset_version()"),),
+    ),
+    Rewriter(
+        "ort-optimized",
+        "ONNX Runtime's saved optimized model",
+        f"{_WORKER / 'rewriting_tools.py'}:SavedByOnnxRuntime",
+        "https://github.com/microsoft/onnxruntime",
+        "import onnxruntime, tempfile\n"
+        "with tempfile.TemporaryDirectory() as folder:\n"
+        "    saving = onnxruntime.SessionOptions()\n"
+        "    saving.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED\n"
+        '    saving.optimized_model_filepath = folder + "/optimized.onnx"\n'
+        '    onnxruntime.InferenceSession(model.SerializeToString(), saving, ["CPUExecutionProvider"])\n'
+        "    rewritten = onnx.load(saving.optimized_model_filepath)",
+        packages=ONNXRUNTIME_BUILDS,
+        installs="onnxruntime",
+        workaround="ort.InferenceSession(model, options, disabled_optimizers={passes})",
+        folds_with="cpu",
+        for_onnxruntime=True,
+    ),
+]
