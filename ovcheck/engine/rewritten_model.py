@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from ovcheck.errors import InputError, SourceLocation, one_line
-from ovcheck.ir.graph import Graph, has_shape
+from ovcheck.ir.graph import Graph, declared_shape, has_shape
 from ovcheck.ir.load import as_graph
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.judge.verdict import FIRST_FAULT, judge
@@ -117,9 +117,12 @@ def _check_ports(before: onnx.GraphProto, after: onnx.GraphProto, feeds: Stacks)
     stored.update(sparse.values.name for sparse in after.sparse_initializer)
     for port in after.input:
         if port.name in feeds:
-            same_type = port.type.tensor_type.elem_type == types[port.name]
-            if not same_type or not has_shape(port, feeds[port.name].shape[1:]):
-                raise BrokenModel(f"an input has another type or shape: '{port.name}'")
+            if port.type.tensor_type.elem_type != types[port.name]:
+                raise BrokenModel(f"an input has another type: '{port.name}'")
+            shape = feeds[port.name].shape[1:]
+            if not has_shape(port, shape):
+                change = f"'{port.name}' must now be {declared_shape(port)}, and cannot be {list(shape)}"
+                raise BrokenModel(f"an input has another shape: {change}")
         elif port.name not in stored:
             raise BrokenModel(f"it needs a new input: '{port.name}'")
 

@@ -160,7 +160,8 @@ def _rewriter_values(options: dict[str, str], threads: int, tool: Rewriter) -> d
     # A stored report may hold any text, and an option's value becomes Python.
     numbers = {key: value for key, value in options.items() if value.isdecimal()}
     source = tool.source.format_map(dict(tool.options) | numbers)
-    return {"source": source, "for_onnxruntime": tool.for_onnxruntime}
+    lacks = [] if tool.for_onnxruntime else ["NOT_IMPLEMENTED", "is under development", "model IR version"]
+    return {"source": source, "for_onnxruntime": tool.for_onnxruntime, "lacks": lacks}
 
 
 def from_rewriter(tool: Rewriter) -> Runtime:
