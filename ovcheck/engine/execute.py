@@ -155,9 +155,9 @@ def _request(
 def _refusal_remark(declined: Declined) -> Remark:
     """Why the provider declined, for a report.
 
-    Only a loader's or the reference's message is quoted. The others name a node, so no two are equal.
+    The messages that are not quoted name a node, so no two of them would be equal.
     """
-    is_quoted = declined.refusal in (Refusal.CANNOT_LOAD, Refusal.REWRITE_UNJUDGED)
+    is_quoted = declined.refusal in (Refusal.CANNOT_LOAD, Refusal.NOT_REWRITTEN, Refusal.REWRITE_UNJUDGED)
     return Remark(declined.refusal, str(declined) if is_quoted else "")
 
 

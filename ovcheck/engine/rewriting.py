@@ -34,8 +34,8 @@ def run_rewritten(runner: Runner, request: Request) -> Reply:
     points = np.arange(request.count)
     rewrite = Rewrite(given, b"" if isinstance(result, Failure) else result[0].tobytes(), rewriter)
     if isinstance(result, Failure):
-        if result.kind is FindingKind.ERROR and not rewrite.was_valid:
-            raise Declined(Refusal.CANNOT_LOAD, result.point)
+        if rewrite.prior_objection:
+            raise Declined(Refusal.NOT_REWRITTEN, f"onnx's checker refuses it too: {rewrite.prior_objection}")
         return Reply([ResultSlice(points, result)])
     slices = list(_evaluated(rewrite, request, points))
     if request.calls.repeats:  # a later call's outputs follow the first's
@@ -49,7 +49,7 @@ def _with_weights(request: Request) -> bytes:
         return request.model
     model = self_contained(onnx.ModelProto.FromString(request.model), Folder(Path(request.files.folder)))
     if external_size(model):
-        raise Declined(Refusal.CANNOT_LOAD, "ovcheck gives a tool no model of over 2 GiB")
+        raise Declined(Refusal.NOT_REWRITTEN, "ovcheck gives a tool no model of over 2 GiB")
     return bytes(model.SerializeToString())
 
 

@@ -35,9 +35,9 @@ class Rewrite:
     rewriter: Rewriter
 
     @cached_property
-    def was_valid(self) -> bool:
-        """Whether onnx's checker passes the given model. A tool may rely on that."""
-        return self.rewriter.for_onnxruntime or not _objection(self.given)
+    def prior_objection(self) -> str:
+        """What onnx's checker says against the given model, if the tool may rely on that checker."""
+        return "" if self.rewriter.for_onnxruntime else _objection(self.given)
 
     @cached_property
     def _before(self) -> Graph:
@@ -56,7 +56,7 @@ class Rewrite:
         _check_ports(before.graph, after.graph, feeds)
         if self.rewriter.for_onnxruntime:  # its adapter has loaded it again
             return
-        if (objection := _objection(self.rewritten)) and self.was_valid:
+        if (objection := _objection(self.rewritten)) and not self.prior_objection:
             raise BrokenModel(objection)
 
     def outputs(self, feeds: Stacks, count: int) -> list[Array]:

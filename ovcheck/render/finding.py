@@ -17,7 +17,7 @@ from ovcheck.results.kinds import FindingKind, Region, SessionKind
 from ovcheck.results.remarks import Detail, Remark, Text
 from ovcheck.results.report import Example, Finding, Number, Run, Span
 from ovcheck.results.values import is_quoted, leading_values, plain
-from ovcheck.runtimes.rewriters import REWRITERS
+from ovcheck.runtimes.registry import runtime
 from ovcheck.runtimes.session_options import spelled
 from ovcheck.runtimes.worker.session_settings import OPTIMIZER_LEVELS
 from ovcheck.text import clipped, counted, listed, show, some_of, ulp_text
@@ -270,7 +270,7 @@ class FindingText:
         if self.session:
             sentences.append(as_sentence(self.session))
         if finding.blamed:
-            sentences.append(as_sentence(_OF_ONNXRUNTIME))
+            sentences.append(as_sentence(self._blame))
         if finding.input_sets:
             sentences.append(f"It shows on {input_sets_text(finding.input_sets)}.")
         if finding.also_at:
@@ -278,6 +278,13 @@ class FindingText:
         if finding.cause and with_cause:
             sentences.append(f"Cause: {self.cause} [{finding.cause}].")
         return " ".join(sentences)
+
+    @property
+    def _blame(self) -> str:
+        if not self.finding.rewriter:
+            return _OF_ONNXRUNTIME
+        title = runtime(self.finding.blamed).title
+        return f"the tool only folds constants with a runtime that has this fault: {title}"
 
     @property
     def _speaker(self) -> str:
@@ -314,9 +321,8 @@ class FindingText:
     def workaround(self) -> str:
         """One line of Python, for a fault of the optimizer."""
         if self.finding.rewriter:
-            lines = [tool.workaround for tool in REWRITERS if tool.name == self.finding.rewriter]
-            passes = json.dumps(self.finding.passes)
-            return lines[0].format(passes=passes) if lines and self.finding.passes else ""
+            tool = runtime(self.finding.rewriter).rewriter
+            return tool.workaround(list(self.finding.passes)) if tool and self.finding.passes else ""
         if passes := self.finding.optimizer_pass:
             return f"ort.InferenceSession(model, disabled_optimizers={json.dumps(passes.split(', '))})"
         level = OPTIMIZER_LEVELS.get(self.finding.safe_optimizer)
@@ -352,7 +358,7 @@ class FindingText:
             facts["Budget"] = self.budget
         if example:
             facts["Cause"] = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
-        facts["Blame"] = _OF_ONNXRUNTIME if finding.blamed else ""
+        facts["Blame"] = self._blame if finding.blamed else ""
         facts["Convention"] = finding.convention
         facts["Workaround"] = self.workaround
         facts["Session"] = self.session

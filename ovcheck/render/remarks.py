@@ -334,6 +334,7 @@ SENTENCES: Forms = {
     Refusal.NO_COMPUTING_NODE: "the provider takes none of its computing nodes",
     Refusal.QUANTIZES_ACTIVATIONS: "this release quantizes the activations of a product with compressed "
     "weights, and has no setting that stops it",
+    Refusal.NOT_REWRITTEN: lambda said: f"the tool does not take it: {said.rstrip('.')}",
     Refusal.REWRITE_UNJUDGED: "the reference cannot evaluate the rewritten model: {}",
     Reason.NO_PROBE: "no built-in probe fits this variant",
     Reason.NO_SUCH_DTYPE: "{} does not take {} at this opset",

@@ -141,7 +141,7 @@ def _completed(requirements: Sequence[str], asked: Sequence[Runtime]) -> tuple[s
     names = {_name(item) for item in items}
     plugins = {name for name in names if name.startswith(PLUGIN_PREFIX)}
     # Without ONNX Runtime, these tools fold fewer constants than they do for most users.
-    folding = {tool.installs for tool in REWRITERS if tool.folds_with == "cpu"}
+    folding = {tool.installs for tool in REWRITERS if "cpu" in tool.folds_with}
     if (plugins or names & folding) and not any(name.startswith("onnxruntime") for name in names - plugins):
         items.insert(0, "onnxruntime")
     needed = {name for item in asked for name in item.needs}

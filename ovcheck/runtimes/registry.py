@@ -179,7 +179,7 @@ def from_rewriter(tool: Rewriter) -> Runtime:
         tidy=tidy_native,  # most of them pass on errors of onnx's or ONNX Runtime's C++
         whole=whole_native,
         may_refuse=True,
-        needs_scratch=tool.for_onnxruntime,
+        needs_scratch=True,
         rewriter=tool,
     )
 
@@ -256,6 +256,7 @@ RUNTIMES = [
         _FILES / "onnx_reference.py",
         packages=("onnx",),
         installs="onnx",
+        vendor=Vendor("https://github.com/onnx/onnx"),
     ),
     *map(from_rewriter, REWRITERS),
 ]

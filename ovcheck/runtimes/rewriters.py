@@ -1,9 +1,10 @@
 """The tools that rewrite models, one record each. Light to import."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS
+from ovcheck.runtimes.worker.packages import ONNXRUNTIME_BUILDS, ONNXSIM_STEPS
 
 _WORKER = Path(__file__).with_name("worker")
 
@@ -19,10 +20,30 @@ class Rewriter:
     packages: tuple[str, ...]  # whose versions decide what it does
     installs: str = ""  # the package that its name stands for in an --env
     options: tuple[tuple[str, str], ...] = ()  # each with its default, as Python
-    workaround: str = ""  # Python that runs it without the list {passes}
-    # The provider whose kernels compute the constants that it folds, if its environment has that.
-    folds_with: str = ""
+    workaround: Callable[[list[str]], str] = lambda passes: ""  # Python that runs it without these
+    folding_pass: str = ""  # computes constants with a runtime, whose faults it then passes on
+    folds_with: tuple[str, ...] = ()  # that runtime is the first of these providers that its environment has
     for_onnxruntime: bool = False  # its models may hold what only ONNX Runtime knows
+
+
+def _onnxsim_without(passes: list[str]) -> str:
+    keywords = [f"skip_{name}=True" for name in passes if name in ONNXSIM_STEPS]
+    if others := [name for name in passes if name not in ONNXSIM_STEPS]:
+        keywords.append(f"skipped_optimizers={others}")
+    return f"onnxsim.simplify(model, {', '.join(keywords)})"
+
+
+def _onnxslim_without(passes: list[str]) -> str:
+    steps = [name for name in passes if name.islower()]  # its patterns are named as classes are
+    patterns = [name for name in passes if name not in steps]
+    lists = {"skip_optimizations": steps, "skip_fusion_patterns": patterns}
+    keywords = [f"{keyword}={names}" for keyword, names in lists.items() if names]
+    return f"onnxslim.slim(model, {', '.join(keywords)})"
+
+
+def _onnxoptimizer_without(passes: list[str]) -> str:
+    kept = f"[name for name in onnxoptimizer.get_fuse_and_elimination_passes() if name not in {passes}]"
+    return f"onnxoptimizer.optimize(model, {kept})"
 
 
 REWRITERS = [
@@ -34,8 +55,9 @@ REWRITERS = [
         "import onnxsim\nrewritten, _ = onnxsim.simplify(model)",
         packages=("onnxsim", "onnx", *ONNXRUNTIME_BUILDS),
         installs="onnxsim",
-        workaround="onnxsim.simplify(model, skipped_optimizers={passes})",
-        folds_with="cpu",
+        workaround=_onnxsim_without,
+        folding_pass="constant_folding",
+        folds_with=("cpu", "reference"),
     ),
     Rewriter(
         "onnxslim",
@@ -45,8 +67,9 @@ REWRITERS = [
         "import onnxslim\nrewritten = onnxslim.slim(model)",
         packages=("onnxslim", "onnx", *ONNXRUNTIME_BUILDS),
         installs="onnxslim",
-        workaround="onnxslim.slim(model, skip_optimizations={passes}, skip_fusion_patterns={passes})",
-        folds_with="cpu",
+        workaround=_onnxslim_without,
+        folding_pass="constant_folding",
+        folds_with=("cpu",),
     ),
     Rewriter(
         "onnxscript",
@@ -56,7 +79,8 @@ REWRITERS = [
         "import onnxscript.optimizer\nrewritten = onnxscript.optimizer.optimize(model)",
         packages=("onnxscript", "onnx-ir", "onnx"),
         installs="onnxscript",
-        folds_with="reference",
+        folding_pass="FoldConstantsPass",
+        folds_with=("reference",),
     ),
     Rewriter(
         "onnxoptimizer",
@@ -66,15 +90,14 @@ REWRITERS = [
         "import onnxoptimizer\nrewritten = onnxoptimizer.optimize(model)",
         packages=("onnxoptimizer", "onnx"),
         installs="onnxoptimizer",
-        workaround="onnxoptimizer.optimize(model, "
-        "[name for name in onnxoptimizer.get_fuse_and_elimination_passes() if name not in {passes}])",
+        workaround=_onnxoptimizer_without,
     ),
     Rewriter(
         "version-converter",
         "onnx.version_converter",
         f"{_WORKER / 'rewriting_tools.py'}:VersionConverter",
         "https://github.com/onnx/onnx",
-        "import onnx.version_converter\nrewritten = onnx.version_converter.convert_version(model, {opset})",
+        "rewritten = onnx.version_converter.convert_version(model, {opset})",
         packages=("onnx",),
         installs="onnx",
         options=(("opset", "onnx.defs.onnx_opset_version()"),),
@@ -93,8 +116,9 @@ REWRITERS = [
         "    rewritten = onnx.load(saving.optimized_model_filepath)",
         packages=ONNXRUNTIME_BUILDS,
         installs="onnxruntime",
-        workaround="ort.InferenceSession(model, options, disabled_optimizers={passes})",
-        folds_with="cpu",
+        workaround=lambda passes: f"ort.InferenceSession(model, options, disabled_optimizers={passes})",
+        folding_pass="ConstantFolding",
+        folds_with=("cpu",),
         for_onnxruntime=True,
     ),
 ]

@@ -106,16 +106,7 @@ class _Experiments:
     @cached_property
     def cpu_fails_alike(self) -> bool:
         """Whether the CPU provider gives much the same error, shape or wrong values."""
-        if not self._shows(self.on_cpu):
-            return False
-        output = self.key.output
-        if not output:
-            return are_alike(_words(self.seen), _words(self.on_cpu))
-        wrong = wrong_elements(self.seen, self.key)
-        if wrong is None:
-            return _layout(self.seen, output) == _layout(self.on_cpu, output)
-        ours, theirs = (outcome.got[output][0, ...][wrong] for outcome in (self.seen, self.on_cpu))
-        return difference(ours, theirs).error <= _SAME_VALUES
+        return fail_alike(self.seen, self.on_cpu, self.key)
 
     def _cpu_says_the_same(self) -> bool:
         """Whether both give an error in the very same words, which two projects' code would not."""
@@ -233,6 +224,20 @@ class _Experiments:
             return _Blame(only_exposed=True, rewritten=rewritten.block.subject)
         # Saving a graph may mend what a pass has broken in memory.
         return _Blame(on_cpu=True) if self.cpu_fails_alike else _Blame(only_exposed=True)
+
+
+def fail_alike(seen: JudgedBlock, other: JudgedBlock, key: FindingKey) -> bool:
+    """Whether the other call has much the same error, shape or wrong values as the one that was seen."""
+    output = key.output
+    if (output, key.kind) not in other.mismatch_keys:
+        return False
+    if not output:
+        return are_alike(_words(seen), _words(other))
+    wrong = wrong_elements(seen, key)
+    if wrong is None:
+        return _layout(seen, output) == _layout(other, output)
+    ours, theirs = (outcome.got[output][0, ...][wrong] for outcome in (seen, other))
+    return difference(ours, theirs).error <= _SAME_VALUES
 
 
 def _words(outcome: JudgedBlock) -> list[str]:

@@ -105,6 +105,10 @@ class FindingBuilder:
         if session.ruled_out == OPTIMIZER and finding.severity is Severity.UNSUPPORTED:
             finding = structs.replace(finding, lowered_from=Severity.SERIOUS)
         finding = self._with_extent(finding, ranges)
+        if finding.rewriter and finding.passes:
+            from ovcheck.engine.findings.folding import with_folding_blame  # as below
+
+            return with_folding_blame(finding, self.key, self.trial, graded.example), call
         if only_expect or not self.trial.target.runtime.falls_back:
             return finding, call
         from ovcheck.engine.findings.blame import with_blame  # a run that passes needs none of it

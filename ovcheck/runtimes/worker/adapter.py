@@ -39,6 +39,7 @@ class Refusal(Enum):
     ONLY_CONSTANTS = auto()
     NO_COMPUTING_NODE = auto()
     QUANTIZES_ACTIVATIONS = auto()
+    NOT_REWRITTEN = auto()
     REWRITE_UNJUDGED = auto()
 
 

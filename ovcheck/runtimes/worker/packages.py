@@ -19,6 +19,8 @@ PLUGIN_MODULE_PREFIX = "onnxruntime_"  # a plugin's module need not be named aft
 OPENVINO_PLUGIN = "onnxruntime-ep-openvino"
 # These report usage as they are imported. None in sys.modules makes that fail, which openvino expects.
 OPENVINO_TELEMETRY = ["openvino.tools.ovc", "openvino_telemetry"]
+# onnxsim skips each of these by a keyword of its own, and its other passes by a list.
+ONNXSIM_STEPS = ("shape_inference", "constant_folding")
 
 
 def installed(names: Iterable[str]) -> dict[str, str]:

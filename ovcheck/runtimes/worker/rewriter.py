@@ -42,7 +42,8 @@ class RewriterAdapter(Adapter):
         return isinstance(error, NotImplementedError) or says_unsupported(str(error))
 
     def versions(self) -> dict[str, str]:
-        return installed([self.module.partition(".")[0]])
+        """Its own, and those of the packages with which it may infer shapes and fold constants."""
+        return installed([self.module.partition(".")[0], "onnx", "onnxruntime"])
 
     def open(
         self, model: bytes | str, *, mixed: bool, settings: SessionSettings, profile: bool = False
@@ -53,7 +54,7 @@ class RewriterAdapter(Adapter):
         except Exception as error:
             cause = _first_cause(error)
             if self.is_refusal(cause):
-                raise Declined(Refusal.CANNOT_LOAD, str(cause) or type(cause).__name__) from error
+                raise Declined(Refusal.NOT_REWRITTEN, str(cause) or type(cause).__name__) from error
             raise RuntimeError(f"{type(cause).__name__}: {cause}") from error
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .adapter import Broken
 from .ort_passes import optimizer_passes
+from .packages import ONNXSIM_STEPS
 from .rewriter import RewriterAdapter, parsed
 from .session_settings import OPTIMIZER_LEVELS
 
@@ -16,17 +17,15 @@ _FATAL = 4  # ONNX Runtime's number for the highest severity in its log
 
 class Onnxsim(RewriterAdapter):
     module = "onnxsim"
-    # Steps with a keyword of their own. They come last, as they prepare a graph for the other passes.
-    _STEPS = ("shape_inference", "constant_folding")
 
     def rewrite(self, model: bytes, skipped: list[str]) -> bytes:
-        steps = {f"skip_{name}": True for name in skipped if name in self._STEPS}
-        passes = [name for name in skipped if name not in self._STEPS]
+        steps = {f"skip_{name}": True for name in skipped if name in ONNXSIM_STEPS}
+        passes = [name for name in skipped if name not in ONNXSIM_STEPS]
         simplified, _ = self.tool.simplify(parsed(model), skipped_optimizers=passes or None, **steps)
         return bytes(simplified.SerializeToString())
 
     def passes(self, model: bytes) -> list[str]:
-        return [*self.tool.onnx_simplifier.C._list_optimizers(), *self._STEPS]
+        return [*self.tool.onnx_simplifier.C._list_optimizers(), *ONNXSIM_STEPS]  # those prepare the others
 
 
 class Onnxslim(RewriterAdapter):
