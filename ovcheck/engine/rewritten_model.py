@@ -70,22 +70,22 @@ class Rewrite:
             raise BrokenModel(one_line(error)) from error
         if any(anywhere(truth.undefined) for truth in truths.values()):
             _require_as_defined(_truths(self._before, feeds), truths)
-        truths = self._by_kindest_reading(feeds, truths)
+        if self.rewriter.for_onnxruntime and point_count(feeds) == 1:
+            self._require_clear_spec(feeds, truths)
         return [_stack(truths[name], count) for name in self._after.outputs]
 
-    def _by_kindest_reading(self, feeds: Stacks, usual: Truths) -> Truths:
-        """The truths by a reading of the spec under which the rewrite is right, or else the usual ones.
+    def _require_clear_spec(self, feeds: Stacks, usual: Truths) -> None:
+        """Raises NoReference if the rewrite is wrong by the usual reading of the spec, and right by another.
 
-        A tool may write an operator whose spec is unclear, and mean it in another way than the reference.
+        A model for ONNX Runtime alone may rely on how that reads the spec. Any other tool's may not.
         """
-        if point_count(feeds) > 1:
-            return usual
         readings = other_readings(self._after, _fed(self._after, feeds))
         others = [usual | reading.truths for reading in readings if reading.truths]
         if not others:
-            return usual
+            return
         right = _truths(self._before, feeds)
-        return next((truths for truths in (usual, *others) if _agree(right, truths)), usual)
+        if not _agree(right, usual) and any(_agree(right, truths) for truths in others):
+            raise NoReference("its results depend on how the spec is read")
 
 
 def _objection(model: bytes) -> str:

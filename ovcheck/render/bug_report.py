@@ -187,6 +187,8 @@ class _Bug:
         message = self.finding.message and self.finding.message.without(Detail.AFFECTS)
         text = FindingText(structs.replace(self.finding, message=message))
         facts = dict(text.facts([self.run]))
+        if self.finding.rewriter:
+            facts["Ran on"] = runtime(self.run.provider).title
         if self.call and self.call.on_cpu:
             facts["Ran on"] = f"{runtime_of(self.run, self.call).title}, and likewise on {self.run.target}"
         opening = (
@@ -196,6 +198,8 @@ class _Bug:
         labelled = [(label, facts[label]) for label in _FACTS if label in facts]
         if self.finding.cause:
             labelled.append(("Cause", text.cause))
+        if self.finding.rewriter and self.finding.blamed:
+            labelled.append(("Blame", facts["Blame"]))
         if len(self.fault.findings) > 1:
             labelled.append(("Affected", self._affected()))
         if options := options_text(self.report):
@@ -308,7 +312,7 @@ def _onnxruntime_fields(bug: _Bug) -> list[str]:
         ("ONNX Runtime Version or Commit ID", bug.versions.get("onnxruntime", "")),
         ("ONNX Runtime API", "Python"),
         ("Architecture", f"{_ARCHITECTURES.get(os_words[-1].lower(), _OTHER)}, {bug.processor}"),
-        ("Execution Provider", "Default CPU" if record.is_fallback else name),
+        ("Execution Provider", "Default CPU" if record.is_fallback or record.rewriter else name),
         ("Execution Provider Library Version", library),
     ]
     blocks = [f"# {bug.title}"]
