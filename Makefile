@@ -3,12 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 FOUND := $(VENV)/findings
 SCANS := $(VENV)/runtimes
+FUZZED := $(VENV)/rewriters
 NEWEST := --env "ort=onnxruntime onnxruntime-ep-openvino" --env ov=openvino
 WITH_FINDINGS := > /dev/null || test $$? -eq 1
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench findings runtimes clean
+.PHONY: demo test lint bench findings runtimes rewriters clean
 
 # Exit code 1 means findings, and the demo is there to show some.
 demo: $(VENV)/installed
@@ -47,6 +48,19 @@ runtimes: $(VENV)/installed
 	done
 	$(BIN)/python -m tests.bench.pages.runtimes_page $(RUNTIMES:%=$(SCANS)/%.json) > $(SCANS)/runtimes.md
 	mv $(SCANS)/runtimes.md docs/results/runtimes.md
+
+# Likewise. `make rewriters FUZZ_SECONDS=5` is a quick try.
+REWRITERS := onnxsim onnxslim onnxscript onnxoptimizer version-converter ort-optimized
+FUZZ_SECONDS ?= 40
+rewriters: $(VENV)/installed
+	rm -rf $(FUZZED) && mkdir $(FUZZED)
+	for name in $(REWRITERS); do \
+		OVCHECK_CACHE=$(FUZZED) $(BIN)/ovcheck fuzz --time $(FUZZ_SECONDS) --provider $$name --env $$name \
+			--json $(FUZZED)/$$name.json --save-cases $(FUZZED)/$$name $(WITH_FINDINGS) || exit 1; \
+	done
+	$(BIN)/python -m tests.bench.pages.rewriters_page $(FUZZ_SECONDS) $(REWRITERS:%=$(FUZZED)/%.json) \
+		> $(FUZZED)/rewriters.md
+	mv $(FUZZED)/rewriters.md docs/results/rewriters.md
 
 clean:
 	rm -rf .venv .venv-* .hypothesis .mypy_cache .pytest_cache .ruff_cache
