@@ -13,12 +13,14 @@ from tests.bench.pages.parts import day_written, table
 HEAD = """\
 # Faults of rewriters
 
-What `ovcheck fuzz` finds in {seconds} s in the newest release of each [tool that rewrites models](../guide/rewriters.md).
+What `ovcheck fuzz` finds in {seconds} s in the newest release of each
+[tool that rewrites models](../guide/rewriters.md).
 Measured on {day}, on {host}. `make rewriters` writes this page.
 
 {totals}
 
-Each serious fault is below, with its case. To file one, save the case as `case.yaml`, and run this with its tool's name:
+Each serious fault is below, with its case. To file one, save the case as `case.yaml`,
+and run this with its tool's name:
 
 ```sh
 ovcheck run case.yaml --provider onnxsim --env onnxsim --json run.json
