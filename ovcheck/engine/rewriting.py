@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ovcheck.engine.rewritten_model import BrokenModel, Rewrite
+from ovcheck.engine.rewritten_model import BrokenRewrite, Rewrite
 from ovcheck.ir.weights import Folder, external_size, self_contained
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import take_points
@@ -58,7 +58,7 @@ def _evaluated(rewrite: Rewrite, request: Request, points: Array) -> Iterator[Re
     try:
         rewrite.check(request.feeds)
         yield from _at_points(rewrite, request, points)
-    except BrokenModel as error:
+    except BrokenRewrite as error:
         yield ResultSlice(points, _failure(error))
     except NoReference as error:
         raise Declined(Refusal.REWRITE_UNJUDGED, str(error)) from error
@@ -67,7 +67,7 @@ def _evaluated(rewrite: Rewrite, request: Request, points: Array) -> Iterator[Re
 def _at_points(rewrite: Rewrite, request: Request, points: Array) -> list[ResultSlice]:
     try:
         return [ResultSlice(points, rewrite.outputs(request.feeds, len(points)))]
-    except (NotBatchable, NoReference, BrokenModel):
+    except (NotBatchable, NoReference, BrokenRewrite):
         if len(points) == 1:
             raise
     slices = []
@@ -76,7 +76,7 @@ def _at_points(rewrite: Rewrite, request: Request, points: Array) -> list[Result
         only = points[point : point + 1]
         try:
             slices.append(ResultSlice(only, rewrite.outputs(take_points(request.feeds, only), 1)))
-        except BrokenModel as error:
+        except BrokenRewrite as error:
             slices.append(ResultSlice(only, _failure(error)))
         except NoReference as error:
             unsettled = error
@@ -85,7 +85,7 @@ def _at_points(rewrite: Rewrite, request: Request, points: Array) -> list[Result
     return slices
 
 
-def _failure(error: BrokenModel) -> Failure:
+def _failure(error: BrokenRewrite) -> Failure:
     return Failure(FindingKind.ERROR, str(error), broken_model=True)
 
 

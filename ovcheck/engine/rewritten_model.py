@@ -22,7 +22,7 @@ from ovcheck.runtimes.rewriters import Rewriter
 Truths = dict[str, Truth]
 
 
-class BrokenModel(Exception):
+class BrokenRewrite(Exception):
     """The rewritten model breaks the spec, or cannot be called as the given one is."""
 
 
@@ -48,7 +48,7 @@ class Rewrite:
         return _graph(self.rewritten)
 
     def check(self, feeds: Stacks) -> None:
-        """Raises BrokenModel, or NoReference if the model is newer than ovcheck's own onnx."""
+        """Raises BrokenRewrite, or NoReference if the model is newer than ovcheck's own onnx."""
         before, after = (onnx.ModelProto.FromString(model) for model in (self.given, self.rewritten))
         opset = Graph(after).opset
         if opset > onnx.defs.onnx_opset_version() or after.ir_version > onnx.IR_VERSION:
@@ -57,17 +57,17 @@ class Rewrite:
         if self.rewriter.for_onnxruntime:  # its adapter has loaded it again
             return
         if (objection := _objection(self.rewritten)) and not self.prior_objection:
-            raise BrokenModel(objection)
+            raise BrokenRewrite(objection)
 
     def outputs(self, feeds: Stacks, count: int) -> list[Array]:
-        """The stacked outputs of the rewritten model. Raises BrokenModel, NoReference or NotBatchable."""
+        """The stacked outputs of the rewritten model. Raises BrokenRewrite, NoReference or NotBatchable."""
         try:
             truths = _truths(self._after, feeds)
         except Invalid as error:
             if error.too_large:
                 raise
             _truths(self._before, feeds)  # the inputs may be what is invalid
-            raise BrokenModel(one_line(error)) from error
+            raise BrokenRewrite(one_line(error)) from error
         if any(anywhere(truth.undefined) for truth in truths.values()):
             _require_as_defined(_truths(self._before, feeds), truths)
         if self.rewriter.for_onnxruntime and point_count(feeds) == 1:
@@ -105,26 +105,26 @@ def _graph(model: bytes) -> Graph:
 
 
 def _check_ports(before: onnx.GraphProto, after: onnx.GraphProto, feeds: Stacks) -> None:
-    """Raises BrokenModel unless the caller's feeds still fit, and it gets the same outputs.
+    """Raises BrokenRewrite unless the caller's feeds still fit, and it gets the same outputs.
 
     Simplifiers drop an input that nothing reads, by design. If one was needed, the results show it.
     """
     outputs, new_outputs = ([port.name for port in graph.output] for graph in (before, after))
     if outputs != new_outputs:
-        raise BrokenModel(f"its outputs have changed: {new_outputs} in place of {outputs}")
+        raise BrokenRewrite(f"its outputs have changed: {new_outputs} in place of {outputs}")
     types = {port.name: port.type.tensor_type.elem_type for port in before.input}
     stored = {tensor.name for tensor in after.initializer}
     stored.update(sparse.values.name for sparse in after.sparse_initializer)
     for port in after.input:
         if port.name in feeds:
             if port.type.tensor_type.elem_type != types[port.name]:
-                raise BrokenModel(f"an input has another type: '{port.name}'")
+                raise BrokenRewrite(f"an input has another type: '{port.name}'")
             shape = feeds[port.name].shape[1:]
             if not has_shape(port, shape):
                 change = f"'{port.name}' must now be {declared_shape(port)}, and cannot be {list(shape)}"
-                raise BrokenModel(f"an input has another shape: {change}")
+                raise BrokenRewrite(f"an input has another shape: {change}")
         elif port.name not in stored:
-            raise BrokenModel(f"it needs a new input: '{port.name}'")
+            raise BrokenRewrite(f"it needs a new input: '{port.name}'")
 
 
 def _fed(graph: Graph, feeds: Stacks) -> Stacks:
