@@ -12,6 +12,7 @@ from ovcheck.fuzzing.candidates.fewer_nodes import (
     fewer_outputs,
     later_inputs,
 )
+from ovcheck.fuzzing.candidates.needless_nodes import without_needless_nodes
 from ovcheck.fuzzing.candidates.plainer_nodes import fewer_settings, plainer_operators
 from ovcheck.fuzzing.candidates.plainer_tensors import plainer_types, plainer_values, smaller_shapes
 from ovcheck.fuzzing.draft import REJECTIONS, Draft
@@ -24,7 +25,9 @@ class Stage(NamedTuple):
     attempts: int  # a judgement call: more give a smaller graph, and leave less time for new ones
 
 
-FEWER_NODES = Stage((earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes), 80)
+FEWER_NODES = Stage(
+    (without_needless_nodes, earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes), 80
+)
 
 
 def stages(named: Collection[str], excluded: Collection[str] = (), *, deadly: bool) -> list[Stage]:

@@ -31,7 +31,10 @@ def schema_at(op: str, opset: int) -> defs.OpSchema | None:
         schema = onnxruntime_schemas.schema(op)
         return schema if opset >= schema.since_version else None
     domain, _, name = op.rpartition(".")
-    return _schema(name, opset, domain) if defs.has(name, opset, domain) else None
+    try:
+        return _schema(name, opset, domain)
+    except defs.SchemaError:
+        return None
 
 
 def loadable_schema(op: str, opset: int) -> defs.OpSchema | None:

@@ -71,10 +71,8 @@ _REWRITTEN: Sequence[Kinds] = (
     (_WINDOW, _WINDOW, _ARITHMETIC),
     (_LINEAR, _NORMALIZATION),
     (_COMPARISON, _LOGIC, _LOGIC),
-    # A shape is worked out before the model runs, and the next node is rewritten for it.
-    (_SIZED, _COMMON),
-    (_COMMON, _SIZED),
-    (_SIZED, _SIZED),
+    (_LINEAR, _REDUCE, _LINEAR),
+    # A shape is worked out before the model runs, and the node that it is read from may be dropped.
     ((*_CAST, *_TRANSPOSE, *_RESHAPE, *_JOIN), ("Shape", "Shape", "Size"), (*_PART, *_LINEAR, *_CAST)),
 )
 # What quantizers put between two quantize pairs.
@@ -104,6 +102,14 @@ def draw_chain(rng: random.Random, named: Sequence[str], *, quantized: bool) -> 
     for op in named:
         if op not in chain:
             chain.insert(rng.randint(0, len(chain)), op)
+    return chain
+
+
+def draw_sized_chain(rng: random.Random) -> Chain:
+    """An operator that takes sizes, at times with a neighbour, which may be rewritten for its shape."""
+    chain: Chain = [rng.choice(_SIZED)]
+    if rng.random() < 0.5:
+        chain.insert(rng.randint(0, 1), rng.choice(rng.choice((_SIZED, _COMMON))))
     return chain
 
 

@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from ovcheck.fuzzing.graphs.builder import Builder
+from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.numerics import Array
@@ -18,23 +19,22 @@ from ovcheck.operators.signature import setting_inputs
 
 _LONGEST = 10  # entries of a setting: the pads of the highest rank
 _LARGEST = 2**16  # above it, a number means "to the end", and is no size
+_COMPUTED_AXES = 0.25  # of graphs; exporters seldom compute axes, and many providers then decline the node
 _MOST_COMPUTED_ENTRIES = 3  # of one setting, as each takes up to four nodes
 
 
 def compute_settings(b: Builder) -> None:
     """Tries to replace one or two constant settings of the evaluated nodes by computed ones."""
-    for _ in range(b.pick(1, 1, 1, 2)):
-        settings = [
-            (at, name)
-            for at, node in enumerate(b.nodes)
-            for name in setting_inputs(node)
-            if b.given.get(name) and _can_compute(b.values[name])
-        ]
-        if not settings:
-            return
-        # Exporters compute sizes far more often than axes.
-        weights = [1 if _is_axes(b, at, name) else 4 for at, name in settings]
-        ((at, name),) = b.rng.choices(settings, weights)
+    settings = [
+        (node, name)
+        for node in b.nodes
+        for name in dict.fromkeys(setting_inputs(node))
+        if b.given.get(name) and _can_compute(b.values[name])
+    ]
+    if not b.chance(_COMPUTED_AXES):
+        settings = [(node, name) for node, name in settings if not _is_axes(b, node, name)]
+    for node, name in b.rng.sample(settings, min(len(settings), b.pick(1, 1, 1, 2))):
+        at = [other.outputs for other in b.nodes].index(node.outputs)  # new nodes may have moved it
         b.substitute(name, [at], partial(_write_setting, b, at, b.values[name]))
 
 
@@ -44,8 +44,7 @@ def _can_compute(value: Array) -> bool:
     return all(abs(entry) < _LARGEST and entry == int(entry) for entry in value.ravel().tolist())
 
 
-def _is_axes(b: Builder, at: int, name: str) -> bool:
-    node = b.nodes[at]
+def _is_axes(b: Builder, node: Node, name: str) -> bool:
     return b.signature(node.op).formal(node.inputs.index(name)).name in ("axis", "axes")
 
 
@@ -96,8 +95,11 @@ class Sizes:
 
     def shape(self) -> str:
         """The whole shape. Older exporters write a Shape node for each use, and newer ones share it."""
-        if self._shape is None or self._b.chance(0.2):
-            self._shape = self._b.write("Shape", self._x)
+        b = self._b
+        if self._shape is None or b.chance(0.2):
+            # A node that only Shape reads need not be computed, and a rewrite may drop it.
+            x = b.write("Cast", self._x, to=onnx_type(FLOAT32)) if b.chance(0.06) else self._x
+            self._shape = b.write("Shape", x)
         return self._shape
 
     def of_axis(self, axis: int, *, scalar: bool) -> str:

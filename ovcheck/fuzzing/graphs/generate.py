@@ -11,7 +11,7 @@ import numpy as np
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.fuzzing.draft import Draft, Unfit, own_opset
 from ovcheck.fuzzing.graphs.builder import Builder
-from ovcheck.fuzzing.graphs.chains import Chain, draw_chain
+from ovcheck.fuzzing.graphs.chains import Chain, draw_chain, draw_sized_chain
 from ovcheck.fuzzing.graphs.computed_sizes import compute_settings
 from ovcheck.fuzzing.graphs.mutations import mutate
 from ovcheck.fuzzing.graphs.needless import add_needless_node, as_constant_nodes
@@ -34,9 +34,10 @@ _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 4, 5)  # of an i
 # How often each feature comes. Each finds faults of its own, and takes time from the plain graphs.
 _QUANTIZED = 0.12  # of graphs: in QDQ form
 _PATTERN = 0.26  # of the other graphs: starting with a pattern
+_SIZED = 0.1  # of the rest: an operator whose sizes are computed from shapes
 _DYNAMIC = 0.12  # of graphs: with open dimensions
 _DYNAMIC_IF_READ = 0.5  # of those that read a shape, which is otherwise folded into a constant
-_COMPUTED = 0.2  # of graphs with a setting among their inputs: with it computed from shapes
+_COMPUTED = 0.1  # of any other graphs with a setting among their inputs: with that computed
 _NEEDLESS = 0.06  # of chains: with a node that changes nothing
 _NEEDLESS_IN_PATTERN = 0.25  # the same, of patterns
 _CONSTANT_NODES = 0.03  # of graphs: with Constant nodes in place of initializers
@@ -134,6 +135,9 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
         b.quantized = b.pick(UINT8, UINT8, INT8)
     chain = draw_chain(b.rng, named, quantized=b.quantized is not None)
     is_pattern = b.quantized is None and b.chance(_PATTERN)
+    is_sized = not is_pattern and not named and b.chance(_SIZED)
+    if is_sized:
+        chain = draw_sized_chain(b.rng)
     if is_pattern:
         x = _start_with_pattern(b)
         if named:
@@ -149,12 +153,12 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
         x = _write_start(b, chain)
     for op in chain:
         x = extend(b, op, x, is_named=op in named) or x
-    _write_as_exported(b, _NEEDLESS_IN_PATTERN if is_pattern else _NEEDLESS)
+    _write_as_exported(b, 1 if is_sized else _COMPUTED, _NEEDLESS_IN_PATTERN if is_pattern else _NEEDLESS)
 
 
-def _write_as_exported(b: Builder, needless_share: float) -> None:
+def _write_as_exported(b: Builder, computed_share: float, needless_share: float) -> None:
     """Adds to the evaluated graph some of what exporters add. No result changes."""
-    if b.chance(_COMPUTED):
+    if b.chance(computed_share):
         compute_settings(b)
     if b.chance(needless_share):
         for _ in range(b.pick(1, 1, 1, 2)):
@@ -273,6 +277,6 @@ def _write_mutated(b: Builder, pattern: Pattern, x: str) -> str:
     if len(b.shape(x)) < min(pattern.ranks):
         raise Unfit
     result = pattern.write(b, x)
-    for _ in range(b.pick(0, 0, 1, 1, 1, 1, 2, 2)):
+    for _ in range(b.pick(*pattern.mutations)):
         mutate(b, b.shape(x))
     return result

@@ -21,7 +21,7 @@ def mutate(b: Builder, shape: Shape) -> None:
     """Changes some of the nodes that are not evaluated yet. `shape` is that of the pattern's input."""
     rare = [_swap_operands, _other_operand, _other_operator, _show_result, _second_reader, _feed_constant]
     rare += [_other_axes, _other_integer, _without_last_input, _shared_constant]
-    common = [_other_value, _other_shape, _other_setting, _unit_axis]
+    common = [_other_value, _other_shape, _other_setting, _unit_axis, _unit_axis]
     for change in b.rng.sample([*rare, *common, *common], _TRIES):
         with contextlib.suppress(Unfit):  # the nodes have nothing of that kind to change
             change(b, shape)
@@ -117,7 +117,8 @@ def _unit_axis(b: Builder, shape: Shape) -> None:
         if name in b.given and b.values[name].size > 1 and name not in setting_inputs(node)
     ]
     b.require(names)
-    name = b.rng.choice(names)
+    inputs = [name for name in names if not b.given[name]]
+    name = b.rng.choice(inputs if inputs and b.chance(0.5) else names)
     old = b.values[name]
     axes = [axis for axis, size in enumerate(old.shape) if size > 1]
     _change_given(b, name, old.take([0], axis=b.pick(axes[-1], b.rng.choice(axes))))

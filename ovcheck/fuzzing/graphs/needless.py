@@ -27,6 +27,8 @@ def add_needless_node(b: Builder) -> None:
     if b.chance(0.5):
         readers = [b.rng.choice(readers)]
     write = b.pick(_cast, _cast, _cast, _copy, _copy, _reshape, _reshape, _move, _arithmetic)
+    if b.given.get(name) and b.shape(name) and b.chance(0.4):
+        write = _stored_in_other_shape
     b.substitute(name, readers, partial(write, b, name))
 
 
@@ -43,6 +45,17 @@ def _cast(b: Builder, x: str) -> str:
     if b.opset >= 15 and b.chance(0.15):
         return b.write("CastLike", source, x)
     return b.write("Cast", source, to=onnx_type(value.dtype))
+
+
+def _stored_in_other_shape(b: Builder, x: str) -> str:
+    """A constant that only gets its shape in the graph, which a rewrite must fold first."""
+    value = b.values[x]
+    units = [axis for axis, size in enumerate(value.shape) if size == 1]
+    if units:
+        return b.write("Unsqueeze", np.asarray(value.squeeze()), axes=units)
+    if value.ndim > 1 and b.chance(0.5):
+        return b.write("Transpose", value.T.copy())
+    return b.write("Reshape", value.reshape(1, -1), shape=value.shape)
 
 
 def _copy(b: Builder, x: str) -> str:

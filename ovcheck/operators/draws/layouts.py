@@ -180,7 +180,9 @@ def pad(b: GrowingGraph, op: str, x: str) -> str:
 
 def top_k(b: GrowingGraph, op: str, x: str) -> str:
     axis = b.axis(len(b.shape(x)))
-    settings = {"K": b.rng.randint(1, b.shape(x)[axis] or 1), "axis": axis, "largest": b.pick(None, 0)}
+    length = b.shape(x)[axis] or 1
+    count = length if b.chance(0.3) else b.rng.randint(1, length)  # exporters write a sort as a whole TopK
+    settings = {"K": count, "axis": axis, "largest": b.pick(None, 0)}
     return b.pick(*b.write_all(op, [x], settings, results=2))
 
 

@@ -40,6 +40,7 @@ def _gate(b: Builder, x: str) -> str:
     return one_of(
         b,
         lambda: w("Mul", x, w("Sigmoid", x)),
+        lambda: w("Mul", w("Mul", w("Sigmoid", x), x), fed(b, b.shape(x))),
         lambda: w("Mul", x, w("Sigmoid", w("Mul", x, beta))),
         lambda: w("Div", x, w("Add", w("Exp", w("Neg", x if beta == 1 else w("Mul", x, beta))), 1)),
         lambda: w("Mul", x, w("Tanh", w("Softplus", x))),
@@ -109,12 +110,12 @@ def _bounded_twice(b: Builder, x: str) -> str:
 
 PATTERNS = (
     Pattern(_gelu, weight=6),
-    Pattern(_tanh_gelu, weight=5),
+    Pattern(_tanh_gelu, weight=6),
     Pattern(_biased_gelu, float32_only=True),
-    Pattern(_gate, weight=3),
+    Pattern(_gate, weight=4),
     Pattern(_hard_swish, weight=2),
     Pattern(_rectifier, weight=3),
     Pattern(_bounded_twice, floats_only=False, weight=2),
     Pattern(_reciprocal, floats_only=False, weight=2),
-    Pattern(_negated_choice, floats_only=False),
+    Pattern(_negated_choice, floats_only=False, weight=2),
 )

@@ -5,6 +5,7 @@ import numpy as np
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.patterns.parts import Pattern, activation, either_way, one_of, weights
 from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.operators.draws import NodeInput
 
 
 def _batch_normalization(b: Builder, x: str, channels: int) -> str:
@@ -75,6 +76,13 @@ def _convolution(b: Builder, x: str, channels: int, outputs: int, rank: int) -> 
     return b.write("Conv", x, given, bias, pads=[kernel // 2] * 2 * (rank - 2), group=groups)
 
 
+def _per_channel(b: Builder, channels: int, rank: int) -> NodeInput:
+    """A constant with one value for each channel of an image. Some exporters store it as a vector."""
+    if b.chance(0.4):
+        return b.write("Unsqueeze", weights(b, channels), axes=list(range(1, rank - 1)))
+    return weights(b, *b.pick([channels], [1, channels]), *[1] * (rank - 2))
+
+
 def _convolution_block(b: Builder, x: str) -> str:
     """A convolution with its padding before it, and its scaling and activation after it."""
     w = b.write
@@ -89,7 +97,7 @@ def _convolution_block(b: Builder, x: str) -> str:
         if op == "BatchNormalization":
             result = _batch_normalization(b, result, outputs)
         else:
-            result = w(op, result, weights(b, *b.pick([outputs], [1, outputs]), *[1] * (rank - 2)))
+            result = w(op, result, _per_channel(b, outputs, rank))
     return activation(b, result) if b.chance(0.5) else result
 
 

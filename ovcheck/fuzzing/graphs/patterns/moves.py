@@ -124,13 +124,25 @@ def _strided_parts(b: Builder, x: str) -> str:
     return b.write("Concat", *parts, axis=1)
 
 
+def _relabelled(b: Builder, x: str) -> str:
+    """Two tables of labels in a row, of which the second may lack what the first gives."""
+    labels = b.write("Cast", x, to=onnx_type(INT64))
+    for _ in range(2):
+        keys = b.rng.sample(range(-3, 4), 4)
+        values = [b.rng.randint(-3, 3) for _ in keys]
+        table = {"keys_int64s": keys, "values_int64s": values, "default_int64": b.pick(None, 0, 2)}
+        labels = b.write("ai.onnx.ml.LabelEncoder", labels, **table)
+    return labels
+
+
 PATTERNS = (
     Pattern(_shuffle, (3, 4, 4), floats_only=False),
     Pattern(_shape_arithmetic, floats_only=False, weight=2),
     Pattern(_rejoin, floats_only=False, weight=4),
-    Pattern(_gathered_range, floats_only=False),
+    Pattern(_gathered_range, floats_only=False, weight=2),
     Pattern(_positions, floats_only=False, weight=2),
     Pattern(_assigned_rows, floats_only=False),
     Pattern(_strided_parts, (4,), floats_only=False),
+    Pattern(_relabelled, floats_only=False),
     Pattern(_twins, floats_only=False),
 )

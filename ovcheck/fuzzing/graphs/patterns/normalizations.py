@@ -116,7 +116,7 @@ def _mean(b: Builder, x: str) -> str:
 
 
 PATTERNS = (
-    Pattern(_layer_normalization, (2, 2, 3, 3, 4), weight=7),
+    Pattern(_layer_normalization, (2, 2, 3, 3, 4), weight=9),
     Pattern(_rms_normalization, weight=3),
     Pattern(_skip_normalization, (3, 3, 3, 2), weight=3),
     Pattern(_group_normalization, (3, 4)),

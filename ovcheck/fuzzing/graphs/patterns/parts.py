@@ -17,6 +17,7 @@ class Pattern(NamedTuple):
     floats_only: bool = True
     weight: int = 1  # how often it is drawn
     float32_only: bool = False
+    mutations: tuple[int, ...] = (0, 0, 1, 1, 1, 1, 2, 2)  # how many it gets; one of these is drawn
     fused_until: int | None = None  # the last opset in which ONNX Runtime fuses it
 
     def takes(self, dtype: DType) -> bool:

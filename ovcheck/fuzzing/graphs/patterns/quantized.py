@@ -78,7 +78,7 @@ def _requantized(b: Builder, x: str) -> str:
     integers = _any_bytes(b, b.shape(x), dtype)
     floats = w("DequantizeLinear", b.give(integers, constant=False), *before)
     if b.chance(0.5):
-        floats = w("Relu", floats) if b.chance(0.5) else w("Clip", floats, b.pick(0, -6), b.pick(6, 30))
+        floats = w("Relu", floats) if b.chance(0.4) else w("Clip", floats, b.pick(0, -30), b.pick(6, 30, 30))
     return w("QuantizeLinear", floats, *after)
 
 

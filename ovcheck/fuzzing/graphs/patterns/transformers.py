@@ -16,6 +16,7 @@ from ovcheck.operators.draws.layouts import TO_THE_END
 
 # Models have -10,000 or less, which is no ordinary value. This too leaves a masked key next to no weight.
 _MASKED = -1000
+_FEW_MUTATIONS = (0, 0, 0, 1, 1)  # for a long pattern, which nearly any change keeps from being fused
 _HEADS_FIRST = [0, 2, 1, 3]
 _BATCH_AND_LENGTH = [0, 1]  # exporters leave them open; if fixed, an earlier rewrite takes attention apart
 
@@ -59,8 +60,9 @@ def _self_attention(b: Builder, x: str) -> str:
     b.require(b.values[x].size)
     batch, length, width = b.shape(x)[-3:]
     heads = b.pick(*(count for count in (1, 2, 3, 4) if width % count == 0))
-    if b.given.get(x) is False:
-        b.open_axes[x] = _BATCH_AND_LENGTH
+    for name, is_constant in b.given.items():
+        if not is_constant and len(b.shape(name)) == 3:
+            b.open_axes[name] = _BATCH_AND_LENGTH
     normal = layer_norm(b, x, width)
 
     def in_heads(order: list[int]) -> str:
@@ -141,8 +143,8 @@ def _causal_mask(b: Builder, x: str) -> str:
 
 PATTERNS = (
     Pattern(_attention, (3, 4, 4), weight=2),
-    Pattern(_self_attention, (3,), weight=30, float32_only=True, fused_until=12),
-    Pattern(_embedding, (3,), weight=18, float32_only=True, fused_until=13),
+    Pattern(_self_attention, (3,), weight=36, mutations=_FEW_MUTATIONS, float32_only=True, fused_until=12),
+    Pattern(_embedding, (3,), weight=16, mutations=_FEW_MUTATIONS, float32_only=True, fused_until=13),
     Pattern(_rotary, (4,)),
     Pattern(_repeated_heads, (3, 4), floats_only=False),
     Pattern(_causal_mask, (2, 3, 4), floats_only=False),
