@@ -74,10 +74,11 @@ def _source(b: Builder, at: int, entries: Sequence[int]) -> str:
     read = {name for node in b.nodes for name in node.inputs}
     fed = [name for name, is_constant in b.given.items() if not is_constant and name in read]
     known = [name for name in (*fed, *outputs_of(b.nodes[:at])) if b.shape(name)]
-    if not known or b.chance(0.12):
+    weights = [1 + 4 * len(set(entries).intersection(b.shape(name))) for name in known]
+    is_in_no_shape = max(entries) > 0 and set(weights) == {1}
+    if not known or b.chance(0.5 if is_in_no_shape else 0.08):
         shape = [entry for entry in entries if entry > 0][: b.pick(2, 4)] or [b.size()]
         return b.give(b.data(shape, FLOAT32), constant=False)
-    weights = [1 + 4 * len(set(entries).intersection(b.shape(name))) for name in known]
     (source,) = b.rng.choices(known, weights)
     if source not in read:  # it stays an output
         b.shown.append(source)
@@ -112,7 +113,7 @@ class Sizes:
         index = np.array(b.spelled(axis % rank, rank), b.pick(INT64, INT64, INT64, INT32))
         if scalar:
             return b.write("Gather", self.shape(), index, axis=b.pick(0, None))
-        if b.chance(0.5):
+        if b.chance(0.6):
             return b.write("Gather", self.shape(), index[None], axis=b.pick(0, None))
         return self._as_vector(b.write("Gather", self.shape(), index, axis=0))
 
@@ -142,7 +143,7 @@ class Sizes:
         """The number: one of the sizes, a product of some, or one of them after some arithmetic."""
         b = self._b
         axes = [axis for axis, size in enumerate(self._sizes) if size == wanted]
-        if axes and b.chance(0.8):
+        if axes and b.chance(0.85):
             return self.of_axis(b.rng.choice(axes), scalar=scalar)
         runs = combinations(range(len(self._sizes) + 1), 2)
         products = [run for run in runs if math.prod(self._sizes[slice(*run)]) == wanted]
