@@ -119,7 +119,7 @@ def ovcheck(capfd, tmp_path, monkeypatch, forked_runners):
 
 
 @pytest.fixture(scope="session")
-def cpu_runner():
+def cpu_runner(fork_servers):  # so that it stops before the server that may have forked it
     """The real CPU provider, started once, for tests that need no command around it."""
     runner = Runner(Target(runtime("cpu")), timeout=60)
     yield runner
