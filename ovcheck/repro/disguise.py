@@ -22,12 +22,13 @@ from ovcheck.ir.load import as_graph
 from ovcheck.ir.node import Node
 from ovcheck.ir.weights import external_size
 from ovcheck.numerics import Array
+from ovcheck.numerics.common_values import is_size
 from ovcheck.numerics.containers import is_container
 from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import AS_PROBE, Experiment, Variant
 from ovcheck.reference.sizes import sizes
-from ovcheck.repro.made_up_values import MAKERS, Maker, is_size, made_up_ids
+from ovcheck.repro.made_up_values import MAKERS, Maker, made_up_ids
 from ovcheck.repro.neutral_names import NeutralNames
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.errors import are_alike, error_words

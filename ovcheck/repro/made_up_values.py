@@ -8,23 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck import limits
-from ovcheck.numerics import Array, DType, containers, dtypes
+from ovcheck.numerics import Array, containers, dtypes
+from ovcheck.numerics.common_values import (
+    LARGEST_SETTING,
+    are_few_and_common,
+    is_common,
+    is_setting,
+    is_uniform,
+    rough,
+    rough_integer,
+)
 from ovcheck.numerics.ulp import round_to
 
 _SAMPLED = 2**16  # elements; two digits of a tensor's middle and spread need no more
 _STEPS = 100  # between a spread's ends, so that made-up values are short to read
-_LARGEST_SETTING = 256  # a larger integer may be an id or a weight
-_FEW = 8  # a stored tensor of up to this many numbers may be a setting, such as axes or an exponent
 _DIGESTS = 4096  # enough to tell tensors apart, and too few to test a guess at the real one
 _DEVIATION_PER_MEDIAN = 1.5  # a normal distribution's deviation is about this times its median deviation
-_CLOSEST_MATCH = 1e-7  # a float64 constant may have been a float32 before
-_LARGEST_EXPONENT = 1023  # of a float64
-# Optimizers match these to their last digits: Gelu's, HardSwish's, and the scales of attention and of bytes.
-_FORMULA_CONSTANTS = (
-    *(math.sqrt(2 / math.pi), 0.044715, 1.702, 1 / 6, 127, 255),
-    *(size**power for size in (2, 8, 32, 48, 80, 96, 128) for power in (0.5, -0.5)),
-)
 
 
 class _Spread(NamedTuple):
@@ -79,16 +78,16 @@ class Maker:
             return real
         random = np.random.default_rng([self.seed, zlib.crc32(real.tobytes()) % _DIGESTS])
         if real.dtype == dtypes.BOOL:
-            return real if _is_uniform(real) else np.asarray(random.random(real.shape) < 0.5)
+            return real if is_uniform(real) else np.asarray(random.random(real.shape) < 0.5)
         if dtypes.is_integer(real.dtype):
-            return real if stored and _is_setting(real) else self._integers(real, random)
+            return real if stored and is_setting(real) else self._integers(real, random)
         values = real.astype(np.float64)
-        if stored and real.size <= _FEW and all(_is_common(value, real.dtype) for value in values.flat):
+        if stored and are_few_and_common(real):
             return real
-        if stored and _is_uniform(real):
-            if _is_common(values.flat[0], real.dtype):
+        if stored and is_uniform(real):
+            if is_common(values.flat[0], real.dtype):
                 return real
-            return round_to(np.full(real.shape, _rough(values.flat[0])), real.dtype)
+            return round_to(np.full(real.shape, rough(values.flat[0])), real.dtype)
         with np.errstate(all="ignore"):
             return self._floats(values, real, random)
 
@@ -110,7 +109,7 @@ class Maker:
         for special in (0.0, np.inf, -np.inf, np.nan):
             count = np.count_nonzero(np.isnan(values) if np.isnan(special) else values == special)
             if count:
-                places = random.choice(made.size, min(int(_rough(int(count))), made.size), replace=False)
+                places = random.choice(made.size, min(int(rough(int(count))), made.size), replace=False)
                 made.flat[places] = special
         return round_to(made, real.dtype)
 
@@ -119,8 +118,8 @@ class Maker:
         values = dtypes.comparable(real)
         least, most = int(values.min()), int(values.max())
         # An end on the side of zero becomes 0, 1 or -1, which keeps only its sign.
-        low = min(least, 1) if least >= 0 else _rough_integer(least)
-        high = max(most, -1) if most <= 0 else _rough_integer(most)
+        low = min(least, 1) if least >= 0 else rough_integer(least)
+        high = max(most, -1) if most <= 0 else rough_integer(most)
         if self.draw is _highest:
             return np.full(real.shape, high, real.dtype)
         if self.draw is _lowest:
@@ -136,70 +135,19 @@ MAKERS = [
 ]
 
 
-def is_size(tensor: Array) -> bool:
-    """Whether it is small enough to be a shape or its pads, which belong to a model's structure."""
-    return tensor.size <= 2 * limits.RANK
-
-
-def _is_uniform(tensor: Array) -> bool:
-    return bool(np.all(tensor == tensor.flat[0]))
-
-
 def made_up_ids(real: Sequence[int]) -> list[int]:
     """The ids with the large ones numbered anew. Distinct ids stay distinct, and small ids are kept."""
-    large = dict.fromkeys(value for value in real if abs(value) > _LARGEST_SETTING)
-    others = {value: _LARGEST_SETTING + number for number, value in enumerate(large, 1)}
+    large = dict.fromkeys(value for value in real if abs(value) > LARGEST_SETTING)
+    others = {value: LARGEST_SETTING + number for number, value in enumerate(large, 1)}
     return [others.get(value, value) for value in real]
-
-
-def _is_setting(tensor: Array) -> bool:
-    """Whether integers look like axes, an index, a zero point or a count from 0 up.
-
-    Weights in integers are bytes, large, or many.
-    """
-    values = dtypes.comparable(tensor).ravel()
-    if tensor.size == 1 or (tensor.size <= _FEW and tensor.itemsize >= 4):
-        return all(_is_plain_integer(int(value)) for value in values)
-    return _is_plain_integer(int(values[0])) and _is_uniform(np.diff(values))
-
-
-def _is_plain_integer(value: int) -> bool:
-    """Whether it is small, round, a power of two, or 2^k - 1, like the end of a type's range."""
-    size = abs(value)
-    if size <= _LARGEST_SETTING or size == _rough_integer(size):
-        return True
-    return size.bit_count() == 1 or (size + 1).bit_count() == 1
-
-
-def _is_common(value: float, dtype: DType) -> bool:
-    """Whether it is a number that people write by hand, and that training is unlikely to arrive at."""
-    info = dtypes.float_info(dtype)
-    size = abs(value)
-    if not 0 < size < info.max:  # masks hold the largest number, or infinity
-        return True
-    power_of_two = 2.0 ** min(round(math.log2(size)), _LARGEST_EXPONENT)
-    known = (_rough(size), power_of_two, *_FORMULA_CONSTANTS)
-    return any(math.isclose(size, other, rel_tol=max(info.eps, _CLOSEST_MATCH)) for other in known)
-
-
-def _rough(value: float) -> float:
-    """The value rounded to two digits."""
-    return float(f"{value:.2g}")
-
-
-def _rough_integer(value: int) -> int:
-    """The value's first two digits, followed by zeros."""
-    unit = 10 ** max(len(str(abs(value))) - 2, 0)
-    size = int(abs(value) // unit * unit)
-    return size if value > 0 else -size
 
 
 def _outward(value: float, direction: int) -> float:
     """The value rounded to two digits, up for the direction 1 and down for -1, so that no range shrinks."""
-    rough = _rough(value)
-    if value and (rough - value) * direction < 0:
-        rough = _rough(rough + direction * 10.0 ** (math.floor(math.log10(abs(value))) - 1))
-    return rough if math.isfinite(rough) else value
+    rounded = rough(value)
+    if value and (rounded - value) * direction < 0:
+        rounded = rough(rounded + direction * 10.0 ** (math.floor(math.log10(abs(value))) - 1))
+    return rounded if math.isfinite(rounded) else value
 
 
 def _spread(values: Array) -> _Spread:
@@ -209,7 +157,7 @@ def _spread(values: Array) -> _Spread:
     deviation = _DEVIATION_PER_MEDIAN * float(np.median(np.abs(sample - middle)))
     low = _outward(float(values.min()), -1)
     high = _outward(float(values.max()), 1)
-    return _Spread(low, high, _rough(middle), _rough(deviation))
+    return _Spread(low, high, rough(middle), rough(deviation))
 
 
 def _short(values: Array, width: float) -> Array:

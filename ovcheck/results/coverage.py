@@ -24,6 +24,21 @@ class FuzzedTarget(Record, frozen=True):
         return target_label(self.provider, self.env)
 
 
+class PassedOverFile(Record, frozen=True):
+    """A file in a folder of `--from` that gave no window."""
+
+    file: str
+    reason: str
+
+
+class CutModels(Record, frozen=True):
+    """What `--from` gave."""
+
+    models: int  # that gave a window
+    windows: int  # alike ones count once
+    passed_over: list[PassedOverFile] = []
+
+
 class Fuzzing(Record, frozen=True):
     """What `ovcheck fuzz` covered."""
 
@@ -33,6 +48,7 @@ class Fuzzing(Record, frozen=True):
     operators: list[str]  # in those graphs
     pairs: int  # of an operator and one that reads its result
     targets: list[FuzzedTarget]
+    from_models: CutModels | None = None
 
     def graphs_on(self, target: FuzzedTarget) -> int:
         return self.graphs if target.graphs is None else target.graphs
