@@ -173,16 +173,25 @@ class Checker:
         seconds = math.inf if request.graphs else request.seconds or FUZZ_SECONDS
         excluded = parse_excluded(request.exclude)
         named = parse_operators(request.ops, excluded)
-        source = GraphSource(request.seed, named, frozenset(excluded))
+        windows = cut_models = None
+        if request.from_models:
+            from ovcheck.api.model_windows import model_windows
+
+            with self.progress_bar(1) as progress:
+                windows, cut_models = model_windows(request, named, excluded, progress)
+        source = GraphSource(request.seed, named, frozenset(excluded), windows)
         work = FuzzPlan(source, request.graphs, seconds, request.shard or WHOLE)
         self._begin("fuzz")
-        arguments = [*named, f"--seed {request.seed}"]
+        # Only names, as a path differs between the machines of a run's shards.
+        from_names = sorted(f"--from {path.resolve().name}" for path in request.from_models)
+        arguments = [*named, *from_names, f"--seed {request.seed}"]
         if excluded:
             arguments.append(f"--exclude {','.join(excluded)}")
         shard = None
         if request.shard:
             end = f"--graphs {request.graphs}" if request.graphs else f"--time {seconds:g}"
-            shard = self._shard(request.shard, [*arguments, end], "fuzz", request.min_coverage)
+            digests = [windows.digest()] if windows else []
+            shard = self._shard(request.shard, [*arguments, end], "fuzz", request.min_coverage, *digests)
             arguments.append(f"--shard {request.shard}")
         # Shrinking may leave an input as an output, which must not pass for the fault that it set out from.
         settings = replace(self.settings, min_coverage=request.min_coverage, kept_outputs=False)
@@ -190,7 +199,8 @@ class Checker:
             result = fuzz(work, self.pool, settings, progress, self._report_found, shard)
         assert result.report.fuzzing is not None
         arguments.append(f"--graphs {work.graphs_to_repeat(result.report.fuzzing.graphs)}")
-        report = structs.replace(result.report, excluded=excluded)
+        fuzzing = structs.replace(result.report.fuzzing, from_models=cut_models)
+        report = structs.replace(result.report, excluded=excluded, fuzzing=fuzzing)
         return self._completed(self._triaged(replace(result, report=report)), arguments)
 
     def _shard(self, choice: ShardChoice, arguments: list[str], *facts: object) -> Shard:

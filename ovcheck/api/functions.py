@@ -134,6 +134,7 @@ def scan(
 def fuzz(
     ops: str | Iterable[str] | None = None,
     *,
+    from_models: PathLike | Iterable[PathLike] | None = None,
     time: float | None = None,
     graphs: int | None = None,
     seed: int = 0,
@@ -142,11 +143,15 @@ def fuzz(
     shard: Shard | None = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Tries small random graphs that have all of `ops`: so many, or for `time` seconds, by default 60."""
+    """Tries small random graphs that have all of `ops`: so many, or for `time` seconds, by default 60.
+
+    With `from_models`, the graphs are cut from those models, or folders of models, and varied.
+    """
     arguments = _arguments(
         Options,
         options,
         ops=ops,
+        from_models=from_models,
         time=time,
         graphs=graphs,
         seed=seed,

@@ -88,6 +88,7 @@ class FuzzRequest(NamedTuple):
     """At most one of `graphs` and `seconds` is set."""
 
     ops: Sequence[str]
+    from_models: Sequence[Path]  # files and folders
     seed: int
     graphs: int | None
     seconds: float | None
@@ -146,6 +147,7 @@ def fuzz_request(arguments: Arguments) -> FuzzRequest:
         raise InputError(f"{both} each say when to stop. Give only one.")
     return FuzzRequest(
         ops=arguments.texts("ops"),
+        from_models=_model_paths(arguments),
         seed=_seed(arguments),
         graphs=arguments.whole_number("graphs", None, least=1),
         seconds=arguments.seconds("time", None),
@@ -154,6 +156,13 @@ def fuzz_request(arguments: Arguments) -> FuzzRequest:
         shard=_shard(arguments),
         check=_check_request(arguments, default_timeout=FUZZ_TIMEOUT),
     )
+
+
+def _model_paths(arguments: Arguments) -> list[Path]:
+    texts = arguments.texts("from_models")
+    if "" in texts:  # as a path, it would be the current folder
+        raise arguments.refusal("from_models", "the path of a model or a folder", "")
+    return list(dict.fromkeys(map(Path, texts)))
 
 
 def model_request(arguments: Arguments) -> ModelRequest:

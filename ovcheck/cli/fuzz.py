@@ -11,6 +11,13 @@ from ovcheck.engine.settings import FUZZ_COVERAGE, FUZZ_SECONDS, FUZZ_TIMEOUT
 
 @click.command("fuzz")
 @click.argument("ops", nargs=-1, metavar="[OP]...")
+@click.option(
+    "--from",
+    "from_models",
+    multiple=True,
+    metavar="PATH",
+    help="Cut the graphs from this model, or from a folder of models, and vary them. Repeatable.",
+)
 @options.time_option(f"Start no more graphs after this long. [default: {FUZZ_SECONDS:g}]")
 @click.option("--graphs", type=int, metavar="N", help="Try this many graphs, however long it takes.")
 @options.seed_option("Chooses the graphs.")

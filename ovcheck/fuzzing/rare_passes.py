@@ -40,7 +40,7 @@ class FiredPasses:
 
         A pass is drawn the more often, the fewer graphs have fired it.
         """
-        if number % _VARIED_EVERY != 1 or not self.examples:
+        if number % _VARIED_EVERY != 1 or not self.examples or source.is_window(number):
             return None
         rng = random.Random(f"{source.seed} steered {number}")
         names = sorted(self.examples)

@@ -133,7 +133,8 @@ def add_up_shards(reports: Sequence[Report], *, complete: bool) -> tuple[list[Ru
     judged = sum(item.judged for item in covered)
     operators = sorted({op for item in covered for op in item.operators})
     pairs = {pair for shard in shards for pair in shard.pairs}
-    return runs, Fuzzing(covered[0].seed, graphs, judged, operators, len(pairs), targets)
+    first = covered[0]
+    return runs, Fuzzing(first.seed, graphs, judged, operators, len(pairs), targets, first.from_models)
 
 
 def _stored_counts(counts: Counter[Count]) -> dict[str, int]:

@@ -32,6 +32,10 @@ def render(
         if lacks_next_steps(report):
             report = with_next_steps(report)
         report = with_own_versions(report)
+    if name in ("markdown", "html"):
+        from ovcheck.render.model_paths import without_model_paths
+
+        report = without_model_paths(report)
     if name == "markdown" and fault:
         from ovcheck.render.bug_report import render_bug_report
 

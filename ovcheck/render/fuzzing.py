@@ -1,9 +1,11 @@
 """What every format says about the coverage of `ovcheck fuzz`."""
 
+from ovcheck.results.coverage import CutModels
 from ovcheck.results.report import FuzzedTarget, Fuzzing
 from ovcheck.text import counted, some_of
 
 _NAMED_PASSES = 6  # a short run leaves dozens, and the JSON report has them all
+_NAMED_FILES = 5  # of those that were passed over; more would scroll the faults away
 
 
 def _share(part: int, whole: int) -> str:
@@ -37,6 +39,19 @@ def _passes_line(item: FuzzedTarget) -> str:
     return f"{line} Never fired: {some_of(idle, _NAMED_PASSES)}." if idle else line
 
 
+def _model_lines(cut: CutModels | None) -> list[str]:
+    """What `--from` gave, and why the first few files gave nothing."""
+    if cut is None:
+        return []
+    line = f"The graphs come from {counted(cut.windows, 'window')} of {counted(cut.models, 'model')}."
+    if cut.passed_over:
+        line += f" Passed over: {counted(len(cut.passed_over), 'file')}."
+    shown = [item for item in cut.passed_over if item.file][:_NAMED_FILES]
+    if shown and len(shown) < len(cut.passed_over):
+        line += " The JSON report has them all."
+    return [line, *(f"{item.file}: {item.reason}" for item in shown)]
+
+
 def coverage_lines(fuzzing: Fuzzing) -> list[str]:
     """One line for the whole run, one for each target, and one for each optimizer whose passes are known."""
     operators = counted(len(fuzzing.operators), "operator")
@@ -44,6 +59,7 @@ def coverage_lines(fuzzing: Fuzzing) -> list[str]:
     return [
         f"Judged {fuzzing.judged:,} of {counted(fuzzing.graphs, 'graph')} from seed {fuzzing.seed}, "
         f"with {operators} and {pairs}.",
+        *_model_lines(fuzzing.from_models),
         *(_target_line(item, fuzzing.graphs_on(item)) for item in fuzzing.targets),
         *(_passes_line(item) for item in fuzzing.targets if item.passes),
     ]

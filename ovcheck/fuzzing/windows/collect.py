@@ -29,7 +29,7 @@ def model_files(path: Path) -> list[Path]:
     # A folder that cannot be listed counts as a file, so that the report says why it was passed over.
     for parent, folders, names in os.walk(path, onerror=lambda error: files.append(Path(error.filename))):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [Path(parent, name) for name in names if name.lower().endswith(".onnx")]
+        files.extend(Path(parent, name) for name in names if name.lower().endswith(".onnx"))
     if not files:
         raise SourceLocation(str(path)).error("the folder has no .onnx file. Name a model, or its folder.")
     return sorted(files)

@@ -17,7 +17,7 @@ from ovcheck.results.report import stable_id
 from ovcheck.text import grouped
 
 # Of the windows that end at a node. The most holds a normalization that is written out, with a neighbour.
-_NODE_COUNTS = (2, 4, 7, 10)
+_NODE_COUNTS = (2, 5, 10)
 _LARGEST_TOLD_APART = 8  # windows that differ only in larger numbers differ only in their sizes
 
 

@@ -1,6 +1,5 @@
 """Makes a small, valid graph of some nodes of a model, with none of the model's names and values."""
 
-import contextlib
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.fuzzing.draft import MOST_ELEMENTS, REJECTIONS, Draft, Unfit, make_node, node_results, rounded
+from ovcheck.fuzzing.graphs.builder import signature_at
 from ovcheck.fuzzing.text import renamed
 from ovcheck.fuzzing.windows.attributes import sizes_in, window_attributes
 from ovcheck.fuzzing.windows.cutting import given_names, output_names
@@ -18,9 +18,11 @@ from ovcheck.fuzzing.windows.small_sizes import SmallSizes, factors_in_reshape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import since_versions
 from ovcheck.ir.wiring import outputs_of
+from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.common_values import is_size
 from ovcheck.operators.registry import operator
+from ovcheck.operators.signature import NotInSchema
 from ovcheck.plan.input_readers import table_axis
 
 _SMALL = MOST_ELEMENTS // 4  # a window with no larger tensor keeps its sizes, and has room to be varied
@@ -55,11 +57,17 @@ def make_window(model: ReadModel, nodes: Sequence[Node], rng: random.Random) -> 
     maker = _WindowMaker(model, nodes)
     for number, sizes in enumerate(maker.tries_at_sizes(rng)):
         stand_ins = StandIns(sizes, rng, mild=number % 2 == 1, positive=number % 4 >= 2)
-        with contextlib.suppress(*REJECTIONS), np.errstate(all="ignore"):
-            draft = renamed(maker.draft(sizes, stand_ins), numbered=True)
-            if draft.passes_onnx_checks:
-                parts = draft.nodes, draft.tensors, draft.constants, draft.outputs, draft.dynamic
-                return Window(draft.opset, *parts)
+        try:
+            with np.errstate(all="ignore"):
+                draft = renamed(maker.draft(sizes, stand_ins), numbered=True)
+        except NotInSchema:  # other sizes and values would not help
+            return None
+        except REJECTIONS:
+            continue
+        if draft.passes_onnx_checks:
+            return Window(
+                draft.opset, draft.nodes, draft.tensors, draft.constants, draft.outputs, draft.dynamic
+            )
     return None
 
 
@@ -112,24 +120,24 @@ class _WindowMaker:
         model = self._model
         values = stand_ins.scales(self._whole(self._scale_names()))
         nodes = []
+        truths: dict[str, Truth] = {}
         for real in self._nodes:
-            for name in real.inputs:
+            for position, name in enumerate(real.inputs):
                 if name and name not in values:
-                    values[name] = self._tensor(name, sizes, stand_ins)
-            if operator(real.op).in_graphs.looks_up and real.inputs[1] in self._given:
-                values[real.inputs[1]] = _within_table(real, values)
+                    values[name] = _fitted(self._tensor(name, sizes, stand_ins), real, position, values)
             attributes = window_attributes(real, sizes, stand_ins)
             node = make_node(real.op, self._opset, real.inputs, real.outputs, attributes)
             nodes.append(node)
             for name, truth in node_results(node, values).items():
+                truths[name] = truth
                 values[name] = rounded(truth)
                 sizes.learn(model.shape(name), values[name].shape)
         tensors = {name: values[name] for name in self._given}
         constants = frozenset(filter(self._is_constant, self._given))
-        open_axes = {name: model.open_axes(name) for name in self._given if name not in constants}
-        # This evaluates them again, as an index may have changed after an earlier node read it.
-        empty = Draft(self._opset, [], {}, frozenset(), [], {})
-        return empty.changed(nodes, tensors, constants, output_names(model, self._nodes), open_axes)
+        fed = (name for name in self._given if name not in constants and values[name].ndim)
+        open_axes = {name: axes for name in fed if (axes := model.open_axes(name))}
+        outputs = output_names(model, self._nodes)
+        return Draft(self._opset, nodes, tensors, constants, outputs, truths, open_axes)
 
     def _is_constant(self, name: str) -> bool:
         """A shape that other nodes compute is constant too, as it mostly is after constant folding."""
@@ -150,11 +158,15 @@ class _WindowMaker:
         return stand_ins.like(model.sample(name), shape, model.dtype(name), stored=name in model.constants)
 
 
-def _within_table(node: Node, values: Mapping[str, Array]) -> Array:
-    """The indices of a node that looks up rows, brought into the range of its table."""
-    table, indices = (values[name] for name in node.inputs[:2])
+def _fitted(tensor: Array, node: Node, position: int, values: Mapping[str, Array]) -> Array:
+    """A new tensor as the node needs it: a scalar where the spec wants one, or indices within their table."""
+    if tensor.size == 1 and signature_at(node.op, node.opset).is_scalar(position):
+        return tensor.reshape(())
+    if position != 1 or not operator(node.op).in_graphs.looks_up:
+        return tensor
+    table = values[node.inputs[0]]
     axis = table_axis(node)
     if not -table.ndim <= axis < table.ndim or not table.shape[axis]:
         raise Unfit
     rows = table.shape[axis]
-    return np.asarray(np.where(indices < -rows, -rows, np.where(indices >= rows, indices % rows, indices)))
+    return np.asarray(np.where(tensor == -rows, tensor, np.fmod(tensor, rows)), tensor.dtype)
