@@ -1,6 +1,6 @@
 """Which attributes of a model's node a window may keep, and what stands in for the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ovcheck.fuzzing.windows.small_sizes import SmallSizes
 from ovcheck.ir.node import Node
 from ovcheck.numerics.common_values import is_common, is_plain_integer, rough
 from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.operators.constraints.check import Shape
 from ovcheck.operators.registry import operator
 
 # These hold sizes, and shrink with the tensors.
@@ -18,6 +19,15 @@ _SIZES = frozenset((
     "local_window_size", "num_groups", "num_heads", "output_shape", "pads", "q_num_heads", "qkv_hidden_sizes",
     "rotary_embedding_dim", "shape", "split", "starts", "strides",
 ))  # fmt: skip
+# These divide that axis of their node's tensors.
+_DIVISORS = {
+    "group": 1,
+    "num_groups": 1,
+    "hidden_size": 1,
+    "num_heads": -1,
+    "q_num_heads": -1,
+    "kv_num_heads": -1,
+}
 # Any other list of integers may be trained, as a tree's features and branches are.
 _LISTS_OF_SETTINGS = ("axes", "output_padding", "perm")
 # Any other text that is no choice of its operator may hold the model's own words.
@@ -48,6 +58,17 @@ def sizes_in(node: Node) -> Iterator[int]:
     for name, value in node.attributes.items():
         if name in _SIZES:
             yield from value if isinstance(value, list) else [value]
+
+
+def factors_in_attributes(node: Node, shapes: Sequence[Shape]) -> dict[int, list[int]]:
+    """The sizes in the node's `shapes` that an attribute divides, each with its two factors."""
+    factors = {}
+    for name, axis in _DIVISORS.items():
+        divisor = node.attributes.get(name, 1)
+        for size in (shape[axis] for shape in shapes if len(shape) > 1):
+            if 1 < divisor < size and size % divisor == 0:
+                factors[size] = [divisor, size // divisor]
+    return factors
 
 
 def window_attributes(node: Node, sizes: SmallSizes, stand_ins: StandIns) -> dict[str, Any]:

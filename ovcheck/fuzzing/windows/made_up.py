@@ -1,4 +1,4 @@
-"""Makes up a window's tensors. Of the real ones they keep only settings, and whether values are negative."""
+"""Makes up a window's tensors. Of the real ones they keep only settings, and a rough range."""
 
 import itertools
 import math

@@ -87,7 +87,7 @@ class SmallSizes:
         return self._rng.choice(choices if self._guesses else unused or choices)
 
     def _from_others(self, size: int) -> int | None:
-        """The small size if the real one is a product or a sum of others, as with groups or a Concat."""
+        """The small size if the real one is a product or a sum of others, as after a Concat."""
         smaller = [other for other in self._real if other < size]
         divisors = [other for other in smaller if size % other == 0]
         exact = [other for other in divisors if size // other in (*smaller, *_MULTIPLES)]

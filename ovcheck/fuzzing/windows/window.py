@@ -10,7 +10,7 @@ import numpy as np
 from ovcheck.fuzzing.draft import MOST_ELEMENTS, REJECTIONS, Draft, Unfit, make_node, node_results, rounded
 from ovcheck.fuzzing.graphs.builder import signature_at
 from ovcheck.fuzzing.text import renamed
-from ovcheck.fuzzing.windows.attributes import sizes_in, window_attributes
+from ovcheck.fuzzing.windows.attributes import factors_in_attributes, sizes_in, window_attributes
 from ovcheck.fuzzing.windows.cutting import given_names, output_names
 from ovcheck.fuzzing.windows.made_up import StandIns
 from ovcheck.fuzzing.windows.reading import ReadModel
@@ -27,7 +27,7 @@ from ovcheck.plan.input_readers import table_axis
 
 _SMALL = MOST_ELEMENTS // 4  # a window with no larger tensor keeps its sizes, and has room to be varied
 _TRIES_AT_REAL_SIZES = 4  # each mix of mild and positive values
-_TRIES_AT_SMALL_SIZES = 12  # nearly all that ever come out valid have by then
+_TRIES_AT_SMALL_SIZES = 24  # nearly all that ever come out valid have by then
 _KEPT_SIZES = (8, 8, 4)  # in turn; a kernel's size mostly stays
 _OPSET_OF_OTHER_DOMAINS = 17  # for a model that imports no standard operator
 
@@ -101,9 +101,10 @@ class _WindowMaker:
                 real.update(abs(size) for size in tensor.reshape(-1).tolist())
         factors: dict[int, list[int]] = {}
         for node in self._nodes:
+            shapes = [self._model.shape(name) for name in (*node.inputs, *node.outputs) if name]
+            factors |= factors_in_attributes(node, shapes)
             if operator(node.op).in_graphs.keeps_values and "perm" not in node.attributes:
-                shapes = (self._model.shape(name) for name in (node.inputs[0], node.outputs[0]))
-                factors |= factors_in_reshape(*shapes)
+                factors |= factors_in_reshape(shapes[0], shapes[-1])
         largest = max(map(math.prod, self._shapes))
         unchanged = [SmallSizes(real, {}, rng, kept=math.inf, guesses=False)] * _TRIES_AT_REAL_SIZES
         if largest <= _SMALL:
