@@ -11,7 +11,7 @@ from ovcheck import input_files
 from ovcheck.errors import InputError, SourceLocation, one_line, own_failure
 from ovcheck.fuzzing.windows.cutting import Cutter, likeness
 from ovcheck.fuzzing.windows.reading import ReadModel
-from ovcheck.fuzzing.windows.window import Window, make_window
+from ovcheck.fuzzing.windows.window import ModelWindow, make_window
 from ovcheck.ir.load import load_model
 from ovcheck.ir.node import Node
 from ovcheck.results.coverage import PassedOverFile
@@ -42,7 +42,7 @@ class Collector:
     named: Sequence[str]
     excluded: Collection[str]
     # By their likeness. None stands for windows of which no valid graph could be made.
-    windows: dict[str, Window | None] = field(default_factory=dict)
+    windows: dict[str, ModelWindow | None] = field(default_factory=dict)
     models: list[list[str]] = field(default_factory=list)  # for each, the likenesses of its windows
     passed_over: list[PassedOverFile] = field(default_factory=list)
 
@@ -85,7 +85,9 @@ class Collector:
             raise place.error("it is no regular file. Name an .onnx file.")  # reading a pipe would not end
         graph = load_model(file, place)
         try:
-            found = self._cut(ReadModel(graph))
+            model = ReadModel(graph)
+            cutter = Cutter(model, self.excluded)
+            found = self._cut(model, cutter)
         finally:
             if graph.folder:
                 graph.folder.close()
@@ -93,11 +95,12 @@ class Collector:
             return found
         if self.named:
             raise place.error(f"it has no window with {listed(self.named)}. Name other operators or models.")
-        which = "is excluded, or cannot be fuzzed" if self.excluded else "cannot be fuzzed"
-        raise place.error(f"it gives no window, as each of its nodes {which}. Try 'ovcheck model' on it.")
+        why = "its nodes make no small graph with defined, ordinary results"
+        if not cutter.nodes:
+            why = "each node is excluded or cannot be fuzzed" if self.excluded else "no node can be fuzzed"
+        raise place.error(f"it gives no window, as {why}. Try 'ovcheck model' on it.")
 
-    def _cut(self, model: ReadModel) -> list[str]:
-        cutter = Cutter(model, self.excluded)
+    def _cut(self, model: ReadModel, cutter: Cutter) -> list[str]:
         found: dict[str, None] = {}
         covered: set[Node] = set()
         # A node that no larger window could be made of comes alone.

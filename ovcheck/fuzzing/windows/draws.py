@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.graphs.varied import varied
-from ovcheck.fuzzing.windows.window import Window
+from ovcheck.fuzzing.windows.window import ModelWindow
 from ovcheck.results.report import stable_id
 from ovcheck.text import grouped
 
@@ -19,7 +19,9 @@ _KEPT_OPEN = 0.5  # the share that keeps the open dimensions; some rewrites need
 class WindowDraws:
     """The first graphs are the windows as they are. Each later one varies a window that is drawn."""
 
-    def __init__(self, windows: Mapping[str, Window], models: Sequence[Sequence[str]], seed: int) -> None:
+    def __init__(
+        self, windows: Mapping[str, ModelWindow], models: Sequence[Sequence[str]], seed: int
+    ) -> None:
         """`windows` are by their likeness, and `models` has the likenesses of each model's windows."""
         self._seed = seed
         weights = _weights(windows, models)
@@ -58,7 +60,7 @@ class WindowDraws:
         return draft
 
 
-def _weights(windows: Mapping[str, Window], models: Sequence[Sequence[str]]) -> dict[str, float]:
+def _weights(windows: Mapping[str, ModelWindow], models: Sequence[Sequence[str]]) -> dict[str, float]:
     """How often each window is drawn. The models share half of the draws equally, and the operators half."""
     weights = dict.fromkeys(windows, 0.0)
     for keys in sorted(models, key=list):

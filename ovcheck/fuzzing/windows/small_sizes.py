@@ -81,7 +81,8 @@ class SmallSizes:
                 return size
             if self._rng.random() < _RELATED and (related := self._from_others(size)):
                 return related
-        choices = [item for item in (_ODD if size % 2 else _EVEN) if item <= size]
+        alike = _ODD if size % 2 else _EVEN
+        choices = [item for item in alike if item <= size]
         # Sizes that differ show an optimizer which takes one axis for another.
         unused = [item for item in choices if item not in self._small.values()]
         return self._rng.choice(choices if self._guesses else unused or choices)

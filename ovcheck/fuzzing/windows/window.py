@@ -32,7 +32,7 @@ _KEPT_SIZES = (8, 8, 4)  # in turn; a kernel's size mostly stays
 _OPSET_OF_OTHER_DOMAINS = 17  # for a model that imports no standard operator
 
 
-class Window(NamedTuple):
+class ModelWindow(NamedTuple):
     """A draft without its results, which would take most of the memory."""
 
     opset: int
@@ -52,7 +52,7 @@ class Window(NamedTuple):
             return empty.changed(self.nodes, self.tensors, self.constants, self.outputs, self.dynamic)
 
 
-def make_window(model: ReadModel, nodes: Sequence[Node], rng: random.Random) -> Window | None:
+def make_window(model: ReadModel, nodes: Sequence[Node], rng: random.Random) -> ModelWindow | None:
     """The window of those nodes. None if no try at sizes and values makes it valid and ordinary."""
     maker = _WindowMaker(model, nodes)
     for number, sizes in enumerate(maker.tries_at_sizes(rng)):
@@ -65,7 +65,7 @@ def make_window(model: ReadModel, nodes: Sequence[Node], rng: random.Random) -> 
         except REJECTIONS:
             continue
         if draft.passes_onnx_checks:
-            return Window(
+            return ModelWindow(
                 draft.opset, draft.nodes, draft.tensors, draft.constants, draft.outputs, draft.dynamic
             )
     return None
