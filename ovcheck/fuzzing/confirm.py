@@ -10,6 +10,7 @@ from ovcheck.engine.check_variant import VariantCheck
 from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.convention_ids import hashed_text
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.forms import PLAIN_FORM
 from ovcheck.fuzzing.symptom import Symptom, experiment_of
 from ovcheck.fuzzing.text import graph_text, model_text, renamed
 from ovcheck.fuzzing.traits import outline
@@ -46,7 +47,7 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
     for variant in _variants(draft):
         result = VariantCheck(variant, [runner], replace(settings, tables=False)).run()
         run = result.runs[runner.target]
-        if findings := [item for item in run.findings if _is_repeated(item, symptom)]:
+        if findings := [item for item in run.findings if _is_repeated(item, symptom, draft)]:
             finding = min(findings, key=lambda item: item.severity.rank)
             call = result.counterexamples[finding.id]
             root = _root_digest(finding, call.convention_code, draft, symptom)
@@ -71,7 +72,7 @@ def _named_by_root(run: Run, finding: Finding, draft: Draft, root: str) -> Run:
 def _variants(draft: Draft) -> Iterator[Variant]:
     """Yields the draft as a variant. A single node comes first as a lone operator, which tells more."""
     dtype = graph_dtype(draft.graph)
-    if len(draft.nodes) == 1:
+    if len(draft.nodes) == 1 and not draft.has_bodies and draft.form == PLAIN_FORM:
         (node,) = draft.nodes
         sources = {name: fixed(draft.tensors[name]) for name in node.inputs if name}
         points = Points(node.as_dynamic(draft.dynamic) if draft.dynamic else node, sources, draft.constants)
@@ -81,10 +82,12 @@ def _variants(draft: Draft) -> Iterator[Variant]:
     yield Variant(GRAPH, GRAPH, draft.opset, dtype, lambda: [experiment_of(draft)])
 
 
-def _is_repeated(finding: Finding, symptom: Symptom) -> bool:
-    """Whether the finding is the symptom again, at the draft's own size and beyond doubt."""
+def _is_repeated(finding: Finding, symptom: Symptom, draft: Draft) -> bool:
+    """Whether the finding is the symptom again, beyond doubt. Only a second call may be at another size."""
     message = finding.message
-    if message and (message.has(Detail.NOT_REPEATABLE) or message.has(Detail.AT_OTHER_SIZE)):
+    if message and message.has(Detail.NOT_REPEATABLE):
+        return False
+    if message and message.has(Detail.AT_OTHER_SIZE) and not draft.form.second_call:
         return False
     kind = FindingKind.VALUE if finding.output else finding.kind  # all wrong outputs are one symptom
     return kind is symptom.kind
@@ -95,7 +98,7 @@ def _root_digest(finding: Finding, convention_code: str, draft: Draft, symptom: 
     finding = as_first_judged(finding)
     if finding.cause in PROVIDER_WIDE:
         return stable_id(finding.cause)
-    if finding.severity is Severity.CONVENTION and (finding.cause or len(draft.nodes) > 1):
+    if finding.severity is Severity.CONVENTION and (finding.cause or len(draft.ops) > 1):
         return stable_id(hashed_text(convention_code), finding.optimizer_pass)
     loads = not (finding.message and finding.message.has(Detail.DOES_NOT_LOAD))
     if finding.optimizer_pass and loads:  # one wrong rewrite gives wrong values, wrong shapes and errors

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ovcheck.fuzzing.bodies import BodyWalk, all_nodes_of, only_holds
+from ovcheck.fuzzing.forms import PLAIN_FORM, Form, move_constants_inside, with_functions
 from ovcheck.ir.build import INVALID_MODEL, infer_shapes
-from ovcheck.ir.graph import Graph
+from ovcheck.ir.graph import Graph, bodies
 from ovcheck.ir.node import Node, model_of
 from ovcheck.ir.schemas import default_opset, onnx_type, schema_at
 from ovcheck.ir.wiring import Wiring, outputs_of
 from ovcheck.judge.truth import Truth, anywhere
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
@@ -25,8 +27,9 @@ from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
 from ovcheck.reference.walk import Walk
 
-# Of any tensor. Larger ones would reach more kernels, and leave time for fewer graphs.
+# Of any tensor in most graphs. Larger ones reach more kernels, and leave time for fewer graphs.
 MOST_ELEMENTS = 4096
+MOST_LARGE_ELEMENTS = 2**18  # in the few large graphs; runtimes split such a tensor over threads
 _MOST_RANK = 5  # that of a batch of volumes
 # Every tensor stays ordinary in every dtype, and so do the product of two and a short sum.
 _LARGEST = 2000
@@ -42,11 +45,20 @@ class Unfit(Exception):
 REJECTIONS = (Unfit, NotInSchema, NoReference, NotBatchable, *INVALID_MODEL)
 
 
-def node_results(node: Node, values: Mapping[str, Array], *, ordinary: bool = True) -> dict[str, Truth]:
+def node_results(
+    node: Node, values: Mapping[str, Array], *, ordinary: bool = True, most_elements: int = MOST_ELEMENTS
+) -> dict[str, Truth]:
     """The truths of one call, with no axis of points. Raises one of REJECTIONS.
 
     With `ordinary`, they must be small, defined, and of ordinary magnitude.
     """
+    reads_container = any(containers.is_container(values[name]) for name in node.inputs if name)
+    if only_holds(node.op) or (reads_container and node.op == "Identity"):
+        return BodyWalk(partial(node_results, ordinary=ordinary, most_elements=most_elements)).results(
+            node, values
+        )
+    if reads_container:
+        raise Unfit
     stacks = {name: values[name][None] for name in node.inputs if name}
     validate_types(point_call(node, stacks))
     # A case may give a vector of one value for a scalar, but no runtime is at fault for broadcasting that.
@@ -55,6 +67,8 @@ def node_results(node: Node, values: Mapping[str, Array], *, ordinary: bool = Tr
             raise Unfit
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
     if tolerated(node) or not all(map(_is_fit if ordinary else _holds_numbers, truths.values())):
+        raise Unfit
+    if ordinary and any(truth.value.size > most_elements for truth in truths.values()):
         raise Unfit
     return truths
 
@@ -69,9 +83,9 @@ def _holds_numbers(truth: Truth) -> bool:
 
 
 def _is_fit(truth: Truth) -> bool:
-    """Whether a result is small, defined, and of ordinary magnitude."""
+    """Whether a result is defined, and of ordinary rank and magnitude."""
     value = truth.value
-    if value.size > MOST_ELEMENTS or value.ndim > _MOST_RANK or truth.dtype not in dtypes.TYPES:
+    if value.ndim > _MOST_RANK or truth.dtype not in dtypes.TYPES:
         return False
     if anywhere(truth.undefined) or anywhere(truth.excused) or anywhere(truth.nan_excused):
         return False
@@ -82,7 +96,7 @@ def _is_fit(truth: Truth) -> bool:
 
 
 def rounded(truth: Truth) -> Array:
-    return np.asarray(round_to(truth.value, truth.dtype))
+    return containers.filled(truth.outline, np.asarray(round_to(truth.value, truth.dtype)))
 
 
 def own_opset(op: str, opset: int) -> int:
@@ -94,7 +108,8 @@ def rebuilt(node: Node, **changes: Any) -> Node:
     """The node with another `op`, `inputs`, `outputs` or `attributes`. Raises NotInSchema."""
     parts = {"op": node.op, "inputs": node.inputs, "outputs": node.outputs, "attributes": node.attributes}
     parts |= changes
-    return make_node(opset=node.opsets[""], **parts)  # type: ignore[arg-type]
+    made = make_node(opset=node.opsets[""], **parts)  # type: ignore[arg-type]
+    return Node(made.proto, node.opsets) if bodies(made) else made  # a body may need further domains
 
 
 def make_node(
@@ -133,6 +148,7 @@ class Draft:
     truths: Mapping[str, Truth]  # of each node's results
     dynamic: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by input, its open axes
     ordinary: bool = True  # every result must be small, defined, and of ordinary magnitude
+    form: Form = PLAIN_FORM
 
     @cached_property
     def values(self) -> dict[str, Array]:
@@ -143,8 +159,21 @@ class Draft:
         return {name: tensor for name, tensor in self.tensors.items() if name not in self.constants}
 
     @cached_property
+    def nested_nodes(self) -> list[Node]:
+        """The nodes at every depth, as `all_nodes_of` gives them."""
+        return all_nodes_of(self.nodes)
+
+    @cached_property
     def ops(self) -> list[str]:
-        return [node.op for node in self.nodes]
+        return [node.op for node in self.nested_nodes]
+
+    @property
+    def has_bodies(self) -> bool:
+        return any(map(bodies, self.nodes))
+
+    @cached_property
+    def is_large(self) -> bool:
+        return any(value.size > MOST_ELEMENTS for value in self.values.values())
 
     @cached_property
     def is_quantized(self) -> bool:
@@ -155,8 +184,9 @@ class Draft:
     @cached_property
     def pairs(self) -> set[tuple[str, str]]:
         """Each operator with each one that reads its result."""
-        maker = Wiring(self.nodes).maker
-        return {(maker[name].op, node.op) for node in self.nodes for name in node.inputs if name in maker}
+        nodes = self.nested_nodes
+        maker = Wiring(nodes).maker
+        return {(maker[name].op, node.op) for node in nodes for name in node.inputs if name in maker}
 
     def changed(
         self,
@@ -183,12 +213,15 @@ class Draft:
         truths = self._evaluated(wiring, given)
         if not outputs or not truths.keys() >= set(outputs):
             raise Unfit
+        if any(truths[name].outline for name in outputs) or any(map(containers.is_container, given.values())):
+            raise Unfit  # containers stay inside the graph
         open_axes = {}
         for name, axes in dynamic.items():
             is_fed = name in given and name not in stored
             if is_fed and (existing := [axis for axis in axes if axis < given[name].ndim]):
                 open_axes[name] = existing
-        return Draft(self.opset, list(wiring.nodes), given, stored, outputs, truths, open_axes, self.ordinary)
+        nodes = list(wiring.nodes)
+        return Draft(self.opset, nodes, given, stored, outputs, truths, open_axes, self.ordinary, self.form)
 
     def _evaluated(self, wiring: Wiring, given: Mapping[str, Array]) -> dict[str, Truth]:
         """The truths of the nodes' results. A node whose operands are unchanged is not computed again."""
@@ -202,7 +235,9 @@ class Draft:
                 truths |= {name: self.truths[name] for name in names}
                 walk.hand_on({name: self.values[name] for name in names})
             else:
-                results = node_results(node, operands, ordinary=self.ordinary)
+                results = node_results(
+                    node, operands, ordinary=self.ordinary, most_elements=MOST_LARGE_ELEMENTS
+                )
                 truths |= results
                 walk.hand_on({name: rounded(truth) for name, truth in results.items()})
         return truths
@@ -220,8 +255,16 @@ class Draft:
             graph.output.append(helper.make_tensor_value_info(name, onnx_type(truth.dtype), open_shape))
         stored = (name for name in self.tensors if name in self.constants)
         graph.initializer.extend(numpy_helper.from_array(self.tensors[name], name) for name in stored)
+        if self.form.constants_inside:
+            move_constants_inside(graph)
         domains = {domain: version for node in self.nodes for domain, version in node.opsets.items()}
-        return Graph(model_of(graph, domains | {"": self.opset}))
+        model = model_of(graph, domains | {"": self.opset})
+        return Graph(model, with_functions(model, self.form) if self.form.has_functions else None)
+
+    @cached_property
+    def model(self) -> onnx.ModelProto:
+        """The model as a default session gets it, with its functions."""
+        return self.block.model(as_written=True) if self.form.has_functions else self.graph.model
 
     def _input_ports(self) -> list[onnx.ValueInfoProto]:
         """Declares the inputs. Open dimensions of one size share a name."""
@@ -237,7 +280,7 @@ class Draft:
 
     @cached_property
     def serialized(self) -> bytes:
-        return bytes(self.graph.model.SerializeToString())
+        return bytes(self.model.SerializeToString())
 
     @cached_property
     def block(self) -> Block:
@@ -250,7 +293,7 @@ class Draft:
         A runtime may refuse what that checker refuses, even where the spec's text allows it.
         """
         try:
-            onnx.checker.check_model(self.graph.model)
+            onnx.checker.check_model(self.model)
             infer_shapes(self.block.model())
             inferred = self.block.infer_shapes().graph
         except INVALID_MODEL:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ovcheck.fuzzing.bodies import only_holds
 from ovcheck.fuzzing.draft import Draft
+from ovcheck.ir.graph import reads
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.judge.truth import Truth, largest_finite
 from ovcheck.judge.verdict import Verdict, absolute_error, judge
@@ -59,10 +61,13 @@ def _results_after_rounding(draft: Draft) -> set[str]:
         record = operator(node.op)
         for name in outputs_of([node]):
             truth = draft.truths[name]
-            if not inexact.isdisjoint(node.inputs):
+            if not inexact.isdisjoint(reads(node)):
                 after.add(name)
-            exact = record.budget == EXACT or (
-                record.numerics.exact_if_possible and (draft.values[name] == truth.value).all()
+            # Nothing is known here of the rounding inside a body, so that excuses nothing.
+            exact = (
+                only_holds(node.op)
+                or record.budget == EXACT
+                or (record.numerics.exact_if_possible and (draft.values[name] == truth.value).all())
             )
             if dtypes.is_float(truth.dtype) and (name in after or not exact):
                 inexact.add(name)

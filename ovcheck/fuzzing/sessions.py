@@ -47,10 +47,12 @@ def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, stri
         calls = Calls(target.isolated_session)
     uptakes = {draft: _uptake(runner, draft, calls) for draft in drafts if can_pack(runner)}
     passes: dict[Draft, Mapping[str, bool]] = {}
+    plain = [draft for draft in drafts if not (draft.is_large or draft.form.second_call)]
     if target.runtime.is_fallback:
-        together = _run_in_one_request(runner, drafts, calls, passes)
+        together = _run_in_one_request(runner, plain, calls, passes)
     else:
-        together = _run_packed(runner, [draft for draft in uptakes if uptakes[draft] is Uptake.WHOLE], calls)
+        taken = [draft for draft in plain if uptakes.get(draft) is Uptake.WHOLE]
+        together = _run_packed(runner, list(filter(_can_share_session, taken)), calls)
     runs = {draft: Execution.of(stacks, calls=calls) for draft, stacks in together if stacks}
     # A result from a shared session or request counts only if it passes.
     right = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
@@ -65,10 +67,17 @@ def _run_alone(runner: Runner, draft: Draft, calls: Calls, uptake: Uptake | Rema
     """Runs one graph in a session of its own, unless the provider has declined it already."""
     if isinstance(uptake, Remark):
         return Execution(declined=uptake)
-    if uptake is Uptake.WHOLE:
-        return execute(runner, draft, calls)
-    # One mixed session costs less than the attempts to isolate a graph that is only taken in part.
-    return execute(runner, draft, one_thread_calls(runner.target))
+    # One mixed session costs less than the attempts to isolate a graph that is only taken in part. And only
+    # a default session gets a graph's functions.
+    if uptake is not Uptake.WHOLE or draft.form.has_functions:
+        calls = one_thread_calls(runner.target)
+    if draft.is_large:
+        calls = calls.changed(threads=runner.target.default_session.threads)
+    return execute(runner, draft, calls)
+
+
+def _can_share_session(draft: Draft) -> bool:
+    return not (draft.has_bodies or draft.form.has_functions)
 
 
 def _uptake(runner: Runner, draft: Draft, calls: Calls) -> Uptake | Remark:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ovcheck.engine.shrink import Shrinker
 from ovcheck.fuzzing.candidates import Candidates
+from ovcheck.fuzzing.candidates.fewer_bodies import smaller_bodies, unfolded_bodies
 from ovcheck.fuzzing.candidates.fewer_nodes import (
     bypassed_nodes,
     earlier_outputs,
@@ -14,7 +15,13 @@ from ovcheck.fuzzing.candidates.fewer_nodes import (
 )
 from ovcheck.fuzzing.candidates.needless_nodes import without_needless_nodes
 from ovcheck.fuzzing.candidates.plainer_nodes import fewer_settings, plainer_operators
-from ovcheck.fuzzing.candidates.plainer_tensors import plainer_types, plainer_values, smaller_shapes
+from ovcheck.fuzzing.candidates.plainer_tensors import (
+    halved_sizes,
+    plainer_types,
+    plainer_values,
+    small_again,
+    smaller_shapes,
+)
 from ovcheck.fuzzing.draft import REJECTIONS, Draft
 
 Pass = Callable[[Draft], Candidates]
@@ -26,7 +33,7 @@ class Stage(NamedTuple):
 
 
 FEWER_NODES = Stage(
-    (without_needless_nodes, earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes), 80
+    (unfolded_bodies, without_needless_nodes, earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes, smaller_bodies), 80
 )
 
 
@@ -34,8 +41,11 @@ def stages(named: Collection[str], excluded: Collection[str] = (), *, deadly: bo
     """The stages in order. After each, a graph may turn out to be a known one, and need no more."""
     plainer = Stage([plainer_types, partial(plainer_operators, named, excluded)], 40)
     # A crash often needs its sizes, and each crash costs a new process.
-    smaller = [] if deadly else [Stage([smaller_shapes], 16), Stage([plainer_values], 8)]
-    return [FEWER_NODES, Stage([fewer_settings], 30), plainer, *smaller]
+    smaller = (
+        [] if deadly else [Stage([smaller_shapes], 16), Stage([halved_sizes], 12), Stage([plainer_values], 8)]
+    )
+    first = FEWER_NODES._replace(passes=[small_again, *FEWER_NODES.passes])
+    return [first, Stage([fewer_settings], 30), plainer, *smaller]
 
 
 def draft_shrinker(draft: Draft, fails: Callable[[Draft], bool]) -> Shrinker[Draft]:
@@ -44,7 +54,7 @@ def draft_shrinker(draft: Draft, fails: Callable[[Draft], bool]) -> Shrinker[Dra
 
 def content_key(draft: Draft) -> Hashable:
     """A key that is equal for drafts with the same model and inputs."""
-    return draft.serialized, *(tensor.tobytes() for tensor in draft.fed.values())
+    return draft.serialized, draft.form, *(tensor.tobytes() for tensor in draft.fed.values())
 
 
 def shrink(shrinker: Shrinker[Draft], passes: Collection[Pass], attempts: int) -> None:

@@ -1,20 +1,24 @@
 """Runs a graph on one target, and says how it fails."""
 
+import contextlib
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from ovcheck.engine.counts import keyed_mismatches
+from ovcheck.engine.default_session import SIZES_TRIED
 from ovcheck.engine.execute import Execution
 from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.findings.severity import grade
 from ovcheck.engine.judge_block import Effort, judge_outputs
 from ovcheck.engine.trial import Trial
-from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.draft import REJECTIONS, Draft
 from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
 from ovcheck.ir.schemas import standard_operators
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
+from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.results.errors import first_sentence
@@ -64,7 +68,17 @@ def one_thread_calls(target: Target) -> Calls:
 
 
 def execute(runner: Runner, draft: Draft, calls: Calls) -> Execution:
+    if draft.form.second_call:
+        calls = calls._replace(fresh=True, earlier=_inputs_at_other_size(draft))
     return Trial.on(runner, calls).run(draft.block)
+
+
+def _inputs_at_other_size(draft: Draft) -> dict[str, Array] | None:
+    """Inputs of another size for which the graph is valid, or None if there are none."""
+    for block in islice(other_sizes(draft.block), SIZES_TRIED):
+        with contextlib.suppress(*REJECTIONS):
+            return draft.changed(tensors=block.tensors).fed
+    return None
 
 
 def was_run(execution: Execution) -> bool:

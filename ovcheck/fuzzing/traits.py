@@ -2,10 +2,12 @@
 
 from functools import lru_cache
 
+from ovcheck.fuzzing.bodies import inner_nodes, only_holds
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
+from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.validity import FLAGS
 from ovcheck.results.report import stable_id
@@ -14,6 +16,7 @@ Trait = tuple[str, ...]  # it starts with an operator, unless it is of the whole
 Traits = frozenset[Trait]
 DYNAMIC: Trait = ("", "dynamic")
 EMPTY: Trait = ("", "empty")
+LARGE: Trait = ("", "large")
 SHORT_GRAPH = 4  # nodes; a shrunk graph with more is taken for a pattern
 
 
@@ -21,6 +24,8 @@ def settings_of(node: Node) -> set[str]:
     """The attributes that differ from their defaults: a choice with its value, and any other by its name."""
     settings = set()
     for name, value in node.attributes.items():
+        if name in bodies(node):
+            continue
         if isinstance(value, int | float | str) and value == node.defaults.get(name):
             continue
         is_choice = name in FLAGS or (isinstance(value, str) and name != "equation")
@@ -29,7 +34,9 @@ def settings_of(node: Node) -> set[str]:
 
 
 def _data(draft: Draft, node: Node) -> Array:
-    """The node's first input, or its result if it has none."""
+    """The node's first input, or its result if it has none. Of a node that only holds, its elements."""
+    if only_holds(node.op):
+        return containers.elements(draft.values[node.outputs[0]])
     return draft.values[node.inputs[0] if node.inputs else node.outputs[0]]
 
 
@@ -43,6 +50,10 @@ def traits_of(draft: Draft) -> Traits:
         traits.update((node.op, setting) for setting in settings_of(node))
         if not data.ndim:
             traits.add((node.op, "scalar"))
+        traits.update((inner.op, "is in", node.op) for inner in inner_nodes(node))
+    traits.update(("", name) for name, is_set in draft.form._asdict().items() if is_set)
+    if draft.is_large:
+        traits.add(LARGE)
     if draft.dynamic:
         traits.add(DYNAMIC)
     if not all(tensor.size for tensor in draft.values.values()):
@@ -64,9 +75,9 @@ def outline(draft: Draft) -> list[object]:
 
     Ids are made from the outline, so its form must not change.
     """
-    whole = sorted(traits_of(draft) & {DYNAMIC, EMPTY})
-    computing = [node for node in draft.nodes if not _is_of_a_quantize_pair(node)]
-    quantized = len(computing) < len(draft.nodes)
+    whole = sorted(trait for trait in traits_of(draft) if not trait[0])
+    computing = [node for node in draft.nested_nodes if not _is_of_a_quantize_pair(node)]
+    quantized = len(computing) < len(draft.nested_nodes)
     nodes = computing or draft.nodes[:2]
     if not quantized:
         dtype = _data(draft, nodes[0]).dtype

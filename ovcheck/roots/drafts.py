@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ovcheck.fuzzing.bodies import only_holds
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
 from ovcheck.fuzzing.draft import REJECTIONS, Draft, Unfit, make_node, own_opset
 from ovcheck.ir.graph import Graph, Subject, bodies, declared_shape
@@ -24,7 +25,7 @@ _ROUNDING = 1e-5  # some ULP of float32, by which two ways to compute one result
 
 def draft_of(subject: Subject, inputs: Mapping[str, Array], constants: frozenset[str]) -> Draft | None:
     """The call as a draft. None if it is large, has no reference, or holds bodies, strings or containers."""
-    if len(subject.nodes) > _MOST_NODES or any(map(bodies, subject.nodes)):
+    if len(subject.nodes) > _MOST_NODES or any(bodies(node) or only_holds(node.op) for node in subject.nodes):
         return None
     tensors = dict(inputs)
     if isinstance(subject, Graph):

@@ -3,10 +3,14 @@
 from collections.abc import Collection
 from functools import partial
 
+from ovcheck.fuzzing.bodies import with_names
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import Draft, rebuilt
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.ir.graph import reads
 from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import Wiring
 from ovcheck.operators.registry import operator
+from ovcheck.reference.interpreter import CONTAINER_OPS
 
 
 def _results(node: Node) -> list[str]:
@@ -17,7 +21,7 @@ def varying_tensors(draft: Draft) -> set[str]:
     """The names of the tensors that depend on the values which are fed."""
     varying = set(draft.fed)
     for node in draft.nodes:
-        if not varying.isdisjoint(node.inputs) and node.op != "Shape":
+        if not varying.isdisjoint(reads(node)) and node.op != "Shape":
             varying.update(_results(node))
     return varying
 
@@ -58,9 +62,7 @@ def later_inputs(draft: Draft) -> Candidates:
 
 def _reading(node: Node, old: str, new: str) -> Node:
     """The node, reading `new` wherever it read `old`."""
-    if old not in node.inputs:
-        return node
-    return rebuilt(node, inputs=[new if name == old else name for name in node.inputs])
+    return with_names(node, {old: new}) if old in reads(node) else node
 
 
 def _bypassed(draft: Draft, node: Node, source: str) -> Draft:
@@ -69,11 +71,24 @@ def _bypassed(draft: Draft, node: Node, source: str) -> Draft:
     return draft.changed(nodes, outputs=[source if name == old else name for name in draft.outputs])
 
 
+def _tensors_put_in(draft: Draft, node: Node) -> list[str]:
+    """The results that went into the container from which the node takes a tensor."""
+    if draft.truths[node.outputs[0]].outline:
+        return []
+    before = Wiring(draft.nodes).upstream(node.inputs[:1])
+    makers = [item for item in before if draft.truths[item.outputs[0]].outline]
+    names = (name for item in makers for name in item.inputs if name in draft.truths)
+    return [name for name in names if not draft.truths[name].outline][:1]
+
+
 def bypassed_nodes(draft: Draft) -> Candidates:
     """Yields candidates with a node's input in place of its result, or with a quantize pair bypassed."""
     makers = {node.outputs[0]: node for node in draft.nodes}
     for node in draft.nodes:
-        sources = [name for name in node.inputs if name in draft.truths][:2]
+        if node.op.startswith(CONTAINER_OPS):  # a tensor that went into the container may serve as well
+            for source in _tensors_put_in(draft, node):
+                yield partial(_bypassed, draft, node, source)
+        sources = [name for name in reads(node) if name in draft.truths][:2]
         for source in sources:
             yield partial(_bypassed, draft, node, source)
         record = operator(node.op)

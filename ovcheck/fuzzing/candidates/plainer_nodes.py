@@ -1,12 +1,14 @@
 """Candidates with fewer settings, or plainer operators."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.draft import Draft, rebuilt
+from ovcheck.ir.graph import bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.numerics.dtypes import INT64
 from ovcheck.operators.registry import operator
@@ -33,7 +35,10 @@ def _without_last_input(draft: Draft, node: Node) -> Draft:
 
 
 def fewer_settings(draft: Draft) -> Candidates:
-    """Yields candidates with fixed dimensions, or without one optional attribute, input or output."""
+    """Yields candidates in a plainer form, with fixed dimensions, or with fewer attributes or ports."""
+    for name, is_set in draft.form._asdict().items():
+        if is_set:
+            yield partial(replace, draft, form=draft.form._replace(**{name: False}))
     if draft.dynamic:
         yield partial(draft.changed, dynamic={})
     for node in draft.nodes:
@@ -43,9 +48,11 @@ def fewer_settings(draft: Draft) -> Candidates:
             if not schema.attributes[name].required:
                 rest = {key: value for key, value in node.attributes.items() if key != name}
                 yield partial(_with_changed_node, draft, node, attributes=rest)
+        if bodies(node):  # its ports must go with those of its bodies
+            continue
         if len(node.inputs) > schema.min_input:
             yield partial(_without_last_input, draft, node)
-        used = {*draft.outputs, *(name for other in draft.nodes for name in other.inputs)}
+        used = {*draft.outputs, *(name for other in draft.nodes for name in reads(other))}
         if len(node.outputs) > schema.min_output and node.outputs[-1] not in used:
             yield partial(_with_changed_node, draft, node, outputs=node.outputs[:-1])
 
@@ -82,7 +89,7 @@ def plainer_operators(named: Collection[str], excluded: Collection[str], draft: 
     All the nodes of an operator change together, because a rewrite may need them alike. No candidate
     brings in an excluded operator.
     """
-    for old in dict.fromkeys(op for op in draft.ops if op not in named):
+    for old in dict.fromkeys(node.op for node in draft.nodes if node.op not in named):
         nodes = [node for node in draft.nodes if node.op == old]
         if 1 < len(draft.nodes) <= _MOST_FOR_ANY_NODE:
             for op in _ANY_NODE:

@@ -1,36 +1,58 @@
 """Candidates with plainer types, smaller shapes, or plainer values."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 
 import numpy as np
+import onnx
 
+from ovcheck.fuzzing.bodies import with_bodies
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
+from ovcheck.ir.graph import all_graphs, all_nodes, bodies
+from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT32, FLOAT64
 from ovcheck.operators.signature import setting_inputs
 
+_LONGEST_SMALL = 8  # of the sizes that most graphs have
+
 
 def data_of(draft: Draft) -> dict[str, Array]:
     """The inputs and constants that are no settings."""
-    settings = {name for node in draft.nodes for name in setting_inputs(node)}
+    settings = {name for node in draft.nested_nodes for name in setting_inputs(node)}
     return {name: tensor for name, tensor in draft.tensors.items() if name not in settings}
 
 
 def as_type(draft: Draft, dtype: DType, plainer: DType) -> Draft:
     """The draft with `plainer` for `dtype`, in the data and in casts. Raises Unfit if nothing changes."""
     given = (name for name, tensor in data_of(draft).items() if tensor.dtype == dtype)
-    to = {"to": onnx_type(plainer)}
-    nodes = [
-        rebuilt(node, attributes=to) if node.attributes.get("to") == onnx_type(dtype) else node
-        for node in draft.nodes
-    ]
+    nodes = [_node_with_type(node, onnx_type(dtype), onnx_type(plainer)) for node in draft.nodes]
     changed = draft.changed(nodes, {name: draft.tensors[name].astype(plainer) for name in given})
     if all(value.dtype == draft.values[name].dtype for name, value in changed.values.items()):
         raise Unfit
     return changed
+
+
+def _node_with_type(node: Node, old: int, new: int) -> Node:
+    if bodies(node):
+        return with_bodies(node, partial(_change_type_inside, old, new))
+    if node.attributes.get("to") == old:
+        return rebuilt(node, attributes={"to": new})
+    return node
+
+
+def _change_type_inside(old: int, new: int, body: onnx.GraphProto) -> None:
+    """Changes a type in the ports and the casts of a body, at every depth."""
+    ports = (port.type for graph in all_graphs(body) for port in (*graph.input, *graph.output))
+    for port in ports:
+        for tensor_type in (port.tensor_type, port.sequence_type.elem_type.tensor_type):
+            if tensor_type.elem_type == old:
+                tensor_type.elem_type = new
+    for attribute in (item for node in all_nodes(body) for item in node.attribute):
+        if attribute.name == "to" and attribute.i == old:
+            attribute.i = new
 
 
 def _filled(draft: Draft) -> Draft:
@@ -59,17 +81,41 @@ def _shortened(tensor: Array, axes: Collection[int], length: int) -> Array:
     return np.asarray(tensor[tuple(index)])
 
 
-def _with_size_changed(draft: Draft, old: int, new: int) -> Draft:
-    """Shortens every axis of that size, and changes every setting that names it."""
+def _with_sizes_changed(draft: Draft, new_sizes: Mapping[int, int]) -> Draft:
+    """Shortens every axis of one of those sizes, and changes every setting that names one."""
     data = data_of(draft)
-    changes = {}
+    changes: dict[str, Array] = {}
     for name, tensor in draft.tensors.items():
-        if name in data:
-            if axes := [axis for axis, size in enumerate(tensor.shape) if size == old]:
-                changes[name] = _shortened(tensor, axes, new)
-        elif dtypes.is_integer(tensor.dtype) and old > tensor.ndim:
-            changes[name] = np.asarray(np.where(tensor == old, new, tensor), tensor.dtype)
+        for old, new in new_sizes.items():
+            so_far = changes.get(name, tensor)
+            if name in data:
+                if axes := [axis for axis, size in enumerate(tensor.shape) if size == old]:
+                    changes[name] = _shortened(so_far, axes, new)
+            elif dtypes.is_integer(tensor.dtype) and old > tensor.ndim:
+                changes[name] = np.asarray(np.where(tensor == old, new, so_far), tensor.dtype)
     return draft.changed(tensors=changes)
+
+
+def _long_sizes(draft: Draft) -> list[int]:
+    """The sizes of its data that are too long to read, the longest first."""
+    sizes = {size for tensor in data_of(draft).values() for size in tensor.shape}
+    return sorted((size for size in sizes if size > _LONGEST_SMALL), reverse=True)
+
+
+def small_again(draft: Draft) -> Candidates:
+    """Yields a large draft with only small sizes, as most faults need no large one."""
+    if draft.is_large:
+        sizes = _long_sizes(draft)
+        for small in (range(2, _LONGEST_SMALL), range(_LONGEST_SMALL, 1, -1)):
+            yield partial(_with_sizes_changed, draft, dict(zip(sizes, small, strict=False)))
+
+
+def halved_sizes(draft: Draft) -> Candidates:
+    """Yields candidates with one long size about halved: to a whole block of a kernel, or to one more."""
+    for old in _long_sizes(draft):
+        block = 1 << ((old - 2).bit_length() - 1)
+        for new in (block, block + 1):
+            yield partial(_with_sizes_changed, draft, {old: new})
 
 
 def _with_unit_axis(draft: Draft, name: str, axis: int) -> Draft:
@@ -86,7 +132,7 @@ def smaller_shapes(draft: Draft) -> Candidates:
         yield partial(draft.changed, tensors=lower)
     for old in sorted({size for tensor in data.values() for size in tensor.shape if size > 1}, reverse=True):
         for new in range(1, min(old, 4)):
-            yield partial(_with_size_changed, draft, old, new)
+            yield partial(_with_sizes_changed, draft, {old: new})
     for name, tensor in data.items():
         for axis, old in enumerate(tensor.shape):
             if old > 1:

@@ -21,7 +21,7 @@ from ovcheck.fuzzing.draft import (
 )
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import schema_at
-from ovcheck.ir.wiring import Wiring
+from ovcheck.ir.wiring import Wiring, outputs_of
 from ovcheck.judge.truth import Truth
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators.constraints.check import Shape
@@ -59,6 +59,7 @@ class Builder:
         self.scales: dict[str, float] = {}  # of the dequantized tensors
         self._truths: dict[str, Truth] = {}
         self._names = 0
+        self.inner_opsets: dict[str, int] = {}  # by domain, of the nodes in bodies
         # Few sizes, so that dimensions are often equal.
         self._sizes = [rng.choice(_SIZES) for _ in range(rng.choice((1, 1, 2, 3, 4)))]
 
@@ -140,6 +141,24 @@ class Builder:
         self.values[name] = np.asarray(tensor)
         self.given[name] = constant
         return name
+
+    def argument(self, tensor: Array) -> str:
+        """Names an input of a body, which holds that tensor in the first turn."""
+        name = self.name("a")
+        self.values[name] = tensor
+        return name
+
+    def take_out(self, start: int, arguments: Sequence[str]) -> list[Node]:
+        """Removes the evaluated nodes from that position on, for a body, and forgets their values."""
+        nodes = self.nodes[start:]
+        del self.nodes[start:]
+        self.evaluated = start
+        for name in (*arguments, *outputs_of(nodes)):
+            del self.values[name]
+            self._truths.pop(name, None)
+        for node in nodes:
+            self.inner_opsets |= node.opsets
+        return nodes
 
     def operand(self, shape: Sequence[int], dtype: DType, *, positive: bool = False) -> str:
         """A tensor that the graph has already, a new input, or a constant."""
@@ -255,7 +274,7 @@ class Builder:
 
     def draft(self, *, dynamic: bool) -> Draft:
         """The finished graph. Each result that no node reads is an output."""
-        read = {name for node in self.nodes for name in node.inputs}
+        read = Wiring(self.nodes).readers
         tensors = {name: self.values[name] for name in self.given if name in read}
         constants = frozenset(name for name in tensors if self.given[name])
         outputs = [name for name in self._truths if name not in read or name in self.shown]

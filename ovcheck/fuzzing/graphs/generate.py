@@ -9,10 +9,13 @@ from typing import cast
 import numpy as np
 
 from ovcheck.errors import InputError, SourceLocation
+from ovcheck.fuzzing.bodies import all_nodes_of
 from ovcheck.fuzzing.draft import Draft, Unfit, own_opset
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.chains import Chain, draw_chain, draw_sized_chain
 from ovcheck.fuzzing.graphs.computed_sizes import compute_settings
+from ovcheck.fuzzing.graphs.finishing import finished
+from ovcheck.fuzzing.graphs.holders import HOLDERS, some_holder, write_holding
 from ovcheck.fuzzing.graphs.mutations import mutate
 from ovcheck.fuzzing.graphs.needless import add_needless_node, as_constant_nodes
 from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
@@ -44,15 +47,17 @@ _CONSTANT_NODES = 0.03  # of graphs: with Constant nodes in place of initializer
 _EMPTY = 0.015  # of inputs: with no elements
 _SHOWN = 0.06  # of results: an output too, which a rewrite must then keep
 _BRANCH = 0.06  # of results: with a second reader, which a rewrite must then serve too
+_HOLDER = 0.1  # of chains, and of bodies: with control flow, a sequence or an optional
+_PATTERN_INSIDE = 0.15  # of bodies: with a pattern, whose constants then lie in another scope
 _KEEPING_SHAPE = ("Neg", "Relu", "Abs", "Identity", "Mul", "Add", "Cast")
 _TRIES = 3  # for one node; more would mostly be spent on an operator that cannot take the tensor
 _MOST_STARTS = 200  # for one graph; it only ends the search for named operators that do not go together
 
 
 def can_fuzz(op: str) -> bool:
-    """Whether its reference outvotes the runtimes, and its probes show how to call it."""
+    """Whether it only holds, or its reference outvotes the runtimes and its probes show how to call it."""
     record = operator(op)
-    return record.probes is not None and record.evaluation.verified
+    return op in HOLDERS or (record.probes is not None and record.evaluation.verified)
 
 
 def _exists(op: str, opset: int) -> bool:
@@ -92,12 +97,16 @@ def _takers(opset: int, dtype: DType) -> list[str]:
 @cache
 def _every(opset: int) -> list[str]:
     """The operators that can be fuzzed at that opset."""
-    return sorted(op for op in recorded_operators() if can_fuzz(op) and _exists(op, opset))
+    return sorted(
+        op for op in recorded_operators() if can_fuzz(op) and _exists(op, opset) and op not in HOLDERS
+    )
 
 
 @cache
 def _draw(op: str, opset: int) -> Draw | None:
     """What writes a call of the operator. None if only a probe tells how to call it."""
+    if op in HOLDERS:
+        return cast(Draw, _write_holder)
     draw = operator(op).fuzzing.draw
     if isinstance(draw, str):
         return cast(Draw, pkgutil.resolve_name(f"ovcheck.operators.draws.{draw}"))
@@ -115,9 +124,10 @@ def generate(
         b = Builder(rng, opset, rng.choice(_DTYPES), excluded)
         with np.errstate(all="ignore"):
             _grow(b, named)
-        ops = [node.op for node in b.nodes]
+        ops = [node.op for node in all_nodes_of(b.nodes)]
         if len(ops) > 1 and set(named) <= set(ops) and set(ops).isdisjoint(excluded):
-            return b.draft(dynamic=b.chance(_DYNAMIC_IF_READ if "Shape" in ops else _DYNAMIC))
+            draft = b.draft(dynamic=b.chance(_DYNAMIC_IF_READ if "Shape" in ops else _DYNAMIC))
+            return finished(draft, rng)
     if excluded:
         wanted = f"with {listed(named)} and " if named else ""
         raise InputError(
@@ -150,6 +160,8 @@ def _grow(b: Builder, named: Sequence[str]) -> None:
             chain = []
     else:
         chain[0] = chain[0] or b.rng.choice(_every(b.opset))
+        if b.chance(_HOLDER):
+            chain.insert(b.rng.randrange(len(chain)), some_holder(b))
         x = _write_start(b, chain)
     for op in chain:
         x = extend(b, op, x, is_named=op in named) or x
@@ -177,7 +189,7 @@ def extend(b: Builder, op: str | None, x: str | None, *, is_named: bool) -> str 
         if b.chance(_BRANCH):
             b.attempt(partial(_write_call, b, b.pick("Neg", "Relu", "Transpose", "Add", "Mul"), x))
         result = b.attempt(partial(_write_call, b, op, x), _TRIES)
-    if not result and op and is_named:
+    if not result and op and is_named and op not in HOLDERS:
         result = b.attempt(partial(_write_from_probe, b, op), _TRIES)
     if not result:
         return None
@@ -242,9 +254,29 @@ def _write_call(b: Builder, op: str | None, x: str) -> str:
             raise Unfit
         op = b.rng.choice(takers)
     b.require(_exists(op, b.opset))
-    b.require(operator(op).in_graphs.makes_constant or data_positions(op, b.opset, b.dtype))
+    if op not in HOLDERS:
+        b.require(operator(op).in_graphs.makes_constant or data_positions(op, b.opset, b.dtype))
     draw = _draw(op, b.opset) or probe_call
     return draw(b, op, x)
+
+
+def _write_holder(b: Builder, op: str, x: str) -> str:
+    return write_holding(b, op, x, partial(_write_inside, b))
+
+
+def _write_inside(b: Builder, x: str) -> str:
+    """Writes and evaluates what a body does with a tensor: a pattern, a short chain, or a further body."""
+    result: str | None = x
+    if b.chance(_PATTERN_INSIDE) and dtypes.is_float(b.values[x].dtype):
+        result = b.attempt(partial(_write_mutated, b, b.rng.choice(PATTERNS), x))
+    elif b.chance(_HOLDER):
+        result = extend(b, some_holder(b), x, is_named=False)
+    else:
+        for op in draw_chain(b.rng, (), quantized=False)[: b.pick(1, 1, 2, 3)]:
+            result = extend(b, op, result, is_named=False) or result
+    if not result or result == x:
+        raise Unfit
+    return result
 
 
 def _maybe_quantize(b: Builder, x: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from ovcheck.fuzzing.candidates.plainer_tensors import as_type, smaller_shapes
 from ovcheck.fuzzing.draft import REJECTIONS, Draft
 from ovcheck.fuzzing.graphs.builder import Builder
+from ovcheck.fuzzing.graphs.finishing import finished
 from ovcheck.fuzzing.graphs.generate import extend
 from ovcheck.fuzzing.graphs.mutations import mutate
 from ovcheck.fuzzing.text import renamed
@@ -35,7 +36,7 @@ def varied(
         except REJECTIONS:
             continue
         if set(named) <= set(result.ops):
-            return result
+            return finished(result, rng)
     return None
 
 

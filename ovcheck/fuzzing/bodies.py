@@ -1,0 +1,109 @@
+"""Evaluates and changes the nodes of a draft that hold bodies or containers."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import onnx
+
+from ovcheck.ir.graph import Graph, bodies, reads, subgraphs
+from ovcheck.ir.node import Node
+from ovcheck.judge.truth import Truth, exactly
+from ovcheck.numerics import Array
+from ovcheck.numerics.stacks import Stacks
+from ovcheck.operators.operator import NoReference
+from ovcheck.reference.interpreter import CONTAINER_OPS, CONTROL_OPS, Made, Scope, Value
+from ovcheck.reference.validator import Validator
+
+_MOST_TURNS = 48  # of all the bodies in one node, since a changed loop may never end
+
+# Gives the truths of a node that computes, from the values of its inputs. It raises if they are unfit.
+Compute = Callable[[Node, Mapping[str, Array]], dict[str, Truth]]
+
+
+def only_holds(op: str) -> bool:
+    """Whether the operator holds bodies or tensors, and computes nothing itself."""
+    return op in CONTROL_OPS or op.startswith(CONTAINER_OPS)
+
+
+class BodyWalk(Validator):
+    """Evaluates one node with its bodies, and holds each node inside to the rules of a draft."""
+
+    def __init__(self, compute: Compute) -> None:
+        super().__init__(strict=True)
+        self._compute = compute
+        self.turns: list[tuple[Graph, list[Array]]] = []  # each body that was entered, with its inputs
+
+    def results(self, node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
+        """The node's results. They allow no error, so the judge of graphs must weigh any that differs."""
+        made = self.step(node, {name: Value(values[name][None]) for name in reads(node)})
+        if len(made) < len(node.outputs) or any(np.any(value.undefined) for value, _ in made.values()):
+            raise NoReference("a result is missing or undefined")
+        return {name: exactly(value.data[0, ...]) for name, (value, _) in made.items()}
+
+    def truths(self, node: Node, tensors: Stacks) -> dict[str, Truth]:
+        results = self._compute(node, {name: stack[0, ...] for name, stack in tensors.items()})
+        return {name: truth.map(lambda item: item[None]) for name, truth in results.items()}
+
+    def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
+        if node.op == "If":  # an optimizer may compute the other branch too, so both must be valid
+            for branch in bodies(node).values():
+                self.enter(branch, [], dict(scope))
+        return super().step(node, scope)
+
+    def enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
+        self.turns.append((body, [value.data[0, ...] for value in arguments]))
+        if len(self.turns) > _MOST_TURNS:
+            raise NoReference("it takes too many turns")
+        return super().enter(body, arguments, outer)
+
+
+def inner_nodes(node: Node) -> Iterator[Node]:
+    """The nodes in the node's bodies, at every depth, without the Identity nodes that bodies need."""
+    for body in bodies(node).values():
+        for inner in body.nodes:
+            if inner.op != "Identity":
+                yield inner
+                yield from inner_nodes(inner)
+
+
+def all_nodes_of(nodes: Sequence[Node]) -> list[Node]:
+    """The nodes, each with its `inner_nodes` after it."""
+    return [item for node in nodes for item in (node, *inner_nodes(node))]
+
+
+def with_bodies(node: Node, change: Callable[[onnx.GraphProto], None]) -> Node:
+    """A copy of the node, in which `change` has changed each body."""
+    proto = copy.copy(node.proto)
+    for body in subgraphs(proto):
+        change(body)
+    return Node(proto, node.opsets)
+
+
+def with_names(node: Node, names: Mapping[str, str]) -> Node:
+    """A copy of the node, in which some tensors have these new names, in its bodies too."""
+    renamed = with_bodies(node, partial(rename_everywhere, names))
+    renamed.proto.input[:] = [names.get(name, name) for name in node.inputs]
+    renamed.proto.output[:] = [names.get(name, name) for name in node.outputs]
+    return renamed
+
+
+def rename_everywhere(names: Mapping[str, str], body: onnx.GraphProto) -> None:
+    """Renames tensors in a body and in those within it. No two tensors of a draft share a name."""
+    for item in (*body.input, *body.output):
+        item.name = names.get(item.name, item.name)
+    for node in body.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+        node.output[:] = [names.get(name, name) for name in node.output]
+        for inner in subgraphs(node):
+            rename_everywhere(names, inner)
+
+
+def inner_names(node: Node) -> Iterator[str]:
+    """The names of the tensors that the node's bodies take or make, at every depth."""
+    for body in bodies(node).values():
+        yield from body.inputs
+        for inner in body.nodes:
+            yield from inner_names(inner)
+            yield from filter(None, inner.outputs)
