@@ -6,9 +6,11 @@ from functools import partial
 
 import numpy as np
 import onnx
+from onnx import helper
 
-from ovcheck.ir.graph import Graph, bodies, reads, subgraphs
+from ovcheck.ir.graph import Graph, all_graphs, bodies, declared_shape, reads, subgraphs
 from ovcheck.ir.node import Node
+from ovcheck.ir.schemas import onnx_type
 from ovcheck.judge.truth import Truth, exactly
 from ovcheck.numerics import Array
 from ovcheck.numerics.stacks import Stacks
@@ -33,7 +35,8 @@ class BodyWalk(Validator):
     def __init__(self, compute: Compute) -> None:
         super().__init__(strict=True)
         self._compute = compute
-        self.turns: list[tuple[Graph, list[Array]]] = []  # each body that was entered, with its inputs
+        self._turns: list[tuple[Graph, list[Array]]] = []  # each body that was entered, with its inputs
+        self.ports: dict[str, list[Array]] = {}  # the values of each input and output of a body
 
     def results(self, node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
         """The node's results. They allow no error, so the judge of graphs must weigh any that differs."""
@@ -50,13 +53,40 @@ class BodyWalk(Validator):
         if node.op == "If":  # an optimizer may compute the other branch too, so both must be valid
             for branch in bodies(node).values():
                 self.enter(branch, [], dict(scope))
-        return super().step(node, scope)
+        made = super().step(node, scope)
+        if node.op == "Loop" and not self.inputs_of(bodies(node)["body"]):  # likewise a loop with no turn
+            first = [Value(np.zeros(1, np.int64)), Value(np.ones(1, bool))]
+            self.enter(
+                bodies(node)["body"], [*first, *(scope[name] for name in node.inputs[2:])], dict(scope)
+            )
+        return made
+
+    def inputs_of(self, body: Graph) -> list[list[Array]]:
+        """What the body has been given in each of its turns."""
+        return [arguments for entered, arguments in self._turns if entered is body]
 
     def enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
-        self.turns.append((body, [value.data[0, ...] for value in arguments]))
-        if len(self.turns) > _MOST_TURNS:
+        self._turns.append((body, [value.data[0, ...] for value in arguments]))
+        for port, value in zip(body.model.graph.input, arguments, strict=True):
+            if port.type.HasField("tensor_type") != value.is_tensor:
+                raise NoReference("a container stands for a tensor")
+        if len(self._turns) > _MOST_TURNS:
             raise NoReference("it takes too many turns")
-        return super().enter(body, arguments, outer)
+        results = super().enter(body, arguments, outer)
+        for name, value in zip((*body.inputs, *body.outputs), (*arguments, *results), strict=True):
+            self.ports.setdefault(name, []).append(value.data[0, ...])
+        return results
+
+
+def declare_ports(node: onnx.NodeProto, ports: Mapping[str, Sequence[Array]]) -> None:
+    """Gives the ports of the node's bodies the types and ranks of their values, which changes may alter."""
+    for body in (graph for outer in subgraphs(node) for graph in all_graphs(outer)):
+        for port in (*body.input, *body.output):
+            values = ports.get(port.name, ())
+            if port.type.HasField("tensor_type") and values:
+                has_rank = declared_shape(port) is not None and len({item.ndim for item in values}) == 1
+                shape = [None] * values[0].ndim if has_rank else None
+                port.type.CopyFrom(helper.make_tensor_type_proto(onnx_type(values[0].dtype), shape))
 
 
 def inner_nodes(node: Node) -> Iterator[Node]:

@@ -11,7 +11,7 @@ from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.convention_ids import hashed_text
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.forms import PLAIN_FORM
-from ovcheck.fuzzing.symptom import Symptom, experiment_of
+from ovcheck.fuzzing.symptom import Symptom, experiment_of, failure_symptom
 from ovcheck.fuzzing.text import graph_text, model_text, renamed
 from ovcheck.fuzzing.traits import outline
 from ovcheck.ir.graph import graph_dtype
@@ -19,10 +19,11 @@ from ovcheck.numerics.sources import fixed
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.results.counterexample import Counterexample
+from ovcheck.results.errors import are_alike, error_words
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.results.remarks import Detail
 from ovcheck.results.report import GRAPH, Finding, Run, stable_id
-from ovcheck.runtimes.client import Runner
+from ovcheck.runtimes.client import Failure, Runner
 from ovcheck.triage.alike import PROVIDER_WIDE
 from ovcheck.triage.migration import as_first_judged
 
@@ -50,7 +51,7 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
         if findings := [item for item in run.findings if _is_repeated(item, symptom, draft)]:
             finding = min(findings, key=lambda item: item.severity.rank)
             call = result.counterexamples[finding.id]
-            root = _root_digest(finding, call.convention_code, draft, symptom)
+            root = _root_digest(finding, call.convention_code, draft, _as_reported(symptom, finding))
             return Confirmed(_named_by_root(run, _with_graph(finding, draft, call), draft, root), call)
     return None
 
@@ -91,6 +92,14 @@ def _is_repeated(finding: Finding, symptom: Symptom, draft: Draft) -> bool:
         return False
     kind = FindingKind.VALUE if finding.output else finding.kind  # all wrong outputs are one symptom
     return kind is symptom.kind
+
+
+def _as_reported(symptom: Symptom, finding: Finding) -> Symptom:
+    """The symptom with the finding's error, if that is another: two sessions may fail in two ways."""
+    if not (symptom.error and finding.message and finding.message.first_quote):
+        return symptom
+    reported = failure_symptom(Failure(FindingKind.ERROR, finding.message.first_quote))
+    return symptom if are_alike(error_words(symptom.error), error_words(reported.error)) else reported
 
 
 def _root_digest(finding: Finding, convention_code: str, draft: Draft, symptom: Symptom) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ovcheck.fuzzing.bodies import BodyWalk, all_nodes_of, only_holds
+from ovcheck.fuzzing.bodies import BodyWalk, all_nodes_of, declare_ports, only_holds
 from ovcheck.fuzzing.forms import PLAIN_FORM, Form, move_constants_inside, with_functions
 from ovcheck.ir.build import INVALID_MODEL, infer_shapes
 from ovcheck.ir.graph import Graph, bodies
@@ -242,12 +242,20 @@ class Draft:
                 walk.hand_on({name: rounded(truth) for name, truth in results.items()})
         return truths
 
+    def walk_through(self, node: Node) -> BodyWalk:
+        """Evaluates one of its nodes again, for what goes on in that node's bodies."""
+        walk = BodyWalk(partial(node_results, ordinary=False))
+        walk.results(node, self.values)
+        return walk
+
     @cached_property
     def graph(self) -> Graph:
         graph = onnx.GraphProto(name="g")
         for position, node in enumerate(self.nodes):
             graph.node.append(node.proto)
             graph.node[-1].name = f"{node.proto.op_type}_{position}"
+            if bodies(node):
+                declare_ports(graph.node[-1], self.walk_through(node).ports)
         graph.input.extend(self._input_ports())
         for name in self.outputs:
             truth = self.truths[name]

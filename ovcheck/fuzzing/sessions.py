@@ -47,12 +47,12 @@ def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, stri
         calls = Calls(target.isolated_session)
     uptakes = {draft: _uptake(runner, draft, calls) for draft in drafts if can_pack(runner)}
     passes: dict[Draft, Mapping[str, bool]] = {}
-    plain = [draft for draft in drafts if not (draft.is_large or draft.form.second_call)]
+    plain = list(filter(_has_plain_call, drafts))
     if target.runtime.is_fallback:
         together = _run_in_one_request(runner, plain, calls, passes)
     else:
         taken = [draft for draft in plain if uptakes.get(draft) is Uptake.WHOLE]
-        together = _run_packed(runner, list(filter(_can_share_session, taken)), calls)
+        together = _run_packed(runner, list(filter(can_share_session, taken)), calls)
     runs = {draft: Execution.of(stacks, calls=calls) for draft, stacks in together if stacks}
     # A result from a shared session or request counts only if it passes.
     right = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
@@ -76,8 +76,13 @@ def _run_alone(runner: Runner, draft: Draft, calls: Calls, uptake: Uptake | Rema
     return execute(runner, draft, calls)
 
 
-def _can_share_session(draft: Draft) -> bool:
-    return not (draft.has_bodies or draft.form.has_functions)
+def _has_plain_call(draft: Draft) -> bool:
+    """Whether it gets one call, on one thread."""
+    return not (draft.is_large or draft.form.second_call)
+
+
+def can_share_session(draft: Draft) -> bool:
+    return _has_plain_call(draft) and not (draft.has_bodies or draft.form.has_functions)
 
 
 def _uptake(runner: Runner, draft: Draft, calls: Calls) -> Uptake | Remark:

@@ -6,13 +6,12 @@ from functools import partial
 
 import onnx
 
-from ovcheck.fuzzing.bodies import BodyWalk, rename_everywhere, with_bodies
+from ovcheck.fuzzing.bodies import rename_everywhere, with_bodies
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import MOST_LARGE_ELEMENTS, Draft, Unfit, node_results
+from ovcheck.fuzzing.draft import Draft, Unfit
 from ovcheck.ir.graph import Graph, all_graphs, bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import Wiring
-from ovcheck.numerics import Array
 
 
 def _replaced(draft: Draft, node: Node, others: Sequence[Node]) -> list[Node]:
@@ -30,9 +29,7 @@ def _with_taken_branch(draft: Draft, node: Node) -> Draft:
 def _one_turn(draft: Draft, node: Node, turn: int) -> Draft:
     """The draft that ends with the body's nodes, which are fed what they got in that turn."""
     (body,) = bodies(node).values()
-    walk = BodyWalk(partial(node_results, most_elements=MOST_LARGE_ELEMENTS))
-    walk.results(node, draft.values)
-    turns: list[list[Array]] = [arguments for entered, arguments in walk.turns if entered is body]
+    turns = draft.walk_through(node).inputs_of(body)
     if not turns:
         raise Unfit
     given = dict(zip(body.inputs, turns[turn], strict=True))

@@ -9,7 +9,7 @@ import onnx
 from ovcheck.fuzzing.bodies import with_bodies
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
-from ovcheck.ir.graph import all_graphs, all_nodes, bodies
+from ovcheck.ir.graph import all_nodes, bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics import Array, DType, dtypes
@@ -44,12 +44,7 @@ def _node_with_type(node: Node, old: int, new: int) -> Node:
 
 
 def _change_type_inside(old: int, new: int, body: onnx.GraphProto) -> None:
-    """Changes a type in the ports and the casts of a body, at every depth."""
-    ports = (port.type for graph in all_graphs(body) for port in (*graph.input, *graph.output))
-    for port in ports:
-        for tensor_type in (port.tensor_type, port.sequence_type.elem_type.tensor_type):
-            if tensor_type.elem_type == old:
-                tensor_type.elem_type = new
+    """Changes a type in the casts of a body, at every depth."""
     for attribute in (item for node in all_nodes(body) for item in node.attribute):
         if attribute.name == "to" and attribute.i == old:
             attribute.i = new
