@@ -10,15 +10,16 @@ from onnx import helper
 
 from ovcheck.ir.graph import Graph, all_graphs, bodies, declared_shape, reads, subgraphs
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import onnx_type
+from ovcheck.ir.schemas import allowed_dtypes, onnx_type
 from ovcheck.judge.truth import Truth, exactly
-from ovcheck.numerics import Array
+from ovcheck.numerics import Array, containers
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
 from ovcheck.reference.interpreter import CONTAINER_OPS, CONTROL_OPS, Made, Scope, Value
 from ovcheck.reference.validator import Validator
 
 _MOST_TURNS = 48  # of all the bodies in one node, since a changed loop may never end
+_TYPE_NAMES = {"sequence": "seq(", "optional": "optional("}  # how schemas begin to spell each container
 
 # Gives the truths of a node that computes, from the values of its inputs. It raises if they are unfit.
 Compute = Callable[[Node, Mapping[str, Array]], dict[str, Truth]]
@@ -50,6 +51,8 @@ class BodyWalk(Validator):
         return {name: truth.map(lambda item: item[None]) for name, truth in results.items()}
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
+        if only_holds(node.op) and not _takes_its_inputs(node, scope):
+            raise NoReference(f"{node.op} does not take such inputs")
         if node.op == "If":  # an optimizer may compute the other branch too, so both must be valid
             for branch in bodies(node).values():
                 self.enter(branch, [], dict(scope))
@@ -76,6 +79,23 @@ class BodyWalk(Validator):
         for name, value in zip((*body.inputs, *body.outputs), (*arguments, *results), strict=True):
             self.ports.setdefault(name, []).append(value.data[0, ...])
         return results
+
+
+def _takes_its_inputs(node: Node, scope: Mapping[str, Value]) -> bool:
+    """Whether the schema allows each tensor's dtype, and each container's kind."""
+    assert node.schema is not None
+    for position, name in enumerate(node.inputs):
+        if not name:
+            continue
+        formal = node.schema.inputs[min(position, len(node.schema.inputs) - 1)]
+        value = scope[name].data[0, ...]
+        if outline := containers.outline_of(value):
+            is_allowed = any(item.startswith(_TYPE_NAMES[outline.kind]) for item in formal.types)
+        else:
+            is_allowed = value.dtype in allowed_dtypes(formal)
+        if not is_allowed:
+            return False
+    return True
 
 
 def declare_ports(node: onnx.NodeProto, ports: Mapping[str, Sequence[Array]]) -> None:

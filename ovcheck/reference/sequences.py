@@ -32,7 +32,10 @@ def container_results(node: Node, feeds: Mapping[str, Any]) -> dict[str, Any]:
         at = _position(node, given[1:], len(sequence), last=len(sequence) - 1)
         rest = [*sequence[:at], *sequence[at + 1 :]]
         return {node.outputs[0]: sequence[at] if node.op == "SequenceAt" else rest}
-    return evaluate_node(node, feeds)
+    results = evaluate_node(node, feeds)
+    if node.op == "SplitToSequence":  # the parts of a vector may be numpy's scalars, which are no arrays
+        return {name: list(map(np.asarray, parts)) for name, parts in results.items()}
+    return results
 
 
 def _optional(op: str, given: list[Any]) -> Any:

@@ -185,7 +185,7 @@ def test_a_provider_that_runs_nothing_is_no_pass(ovcheck, plant_in):
     ("arguments", "words"),
     [
         (["Softplu"], "Did you mean Softplus"),
-        (["If"], "cannot be fuzzed"),
+        (["RandomNormal"], "cannot be fuzzed"),
         (["Upsample", "Gelu"], "no opset has all of"),
         (["--time", 5, "--graphs", 5], "Give only one"),
         (["--time", "nan"], "above 0"),

@@ -267,8 +267,8 @@ def _write_holder(b: Builder, op: str, x: str) -> str:
 def _write_inside(b: Builder, x: str) -> str:
     """Writes and evaluates what a body does with a tensor: a pattern, a short chain, or a further body."""
     result: str | None = x
-    if b.chance(_PATTERN_INSIDE) and dtypes.is_float(b.values[x].dtype):
-        result = b.attempt(partial(_write_mutated, b, b.rng.choice(PATTERNS), x))
+    if b.chance(_PATTERN_INSIDE) and b.values[x].dtype == FLOAT32:
+        result = b.attempt(partial(_write_mutated, b, _some_pattern(b), x))
     elif b.chance(_HOLDER):
         result = extend(b, some_holder(b), x, is_named=False)
     else:
@@ -290,9 +290,14 @@ def _maybe_quantize(b: Builder, x: str) -> str:
     return x
 
 
+def _some_pattern(b: Builder) -> Pattern:
+    (pattern,) = b.rng.choices(PATTERNS, [item.weight_at(b.opset) for item in PATTERNS])
+    return pattern
+
+
 def _start_with_pattern(b: Builder) -> str | None:
     """Writes an input and a pattern on it, and names the result. None if that fails."""
-    (pattern,) = b.rng.choices(PATTERNS, [item.weight_at(b.opset) for item in PATTERNS])
+    pattern = _some_pattern(b)
     if not pattern.takes(b.dtype):
         b.dtype = FLOAT32
     x = b.attempt(partial(_add_input, b, b.pick(*pattern.ranks)))

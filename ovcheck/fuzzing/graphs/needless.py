@@ -7,7 +7,7 @@ import numpy as np
 
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.ir.schemas import onnx_type
-from ovcheck.numerics import Array, dtypes
+from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from ovcheck.operators.draws.layouts import TO_THE_END
 
@@ -19,6 +19,7 @@ _MOST_CONSTANT_NODES = 6  # in one graph, as each takes as long to make as any o
 def add_needless_node(b: Builder) -> None:
     """Tries to put a node or two before one reader of some tensor, or before all its readers."""
     read = [name for node in b.nodes for name in node.inputs if name]
+    read = [name for name in read if not containers.is_container(b.values[name])]
     inner = [name for name in read if name not in b.given]
     if not read:
         return
