@@ -68,9 +68,10 @@ def one_thread_calls(target: Target) -> Calls:
 
 
 def execute(runner: Runner, draft: Draft, calls: Calls) -> Execution:
-    if draft.form.second_call:
-        calls = calls._replace(fresh=True, earlier=_inputs_at_other_size(draft))
-    return Trial.on(runner, calls).run(draft.block)
+    """Runs the graph. The `calls` may be those of another graph, so their earlier call does not count."""
+    earlier = _inputs_at_other_size(draft) if draft.form.second_call else None
+    # A session that a runner has kept may have had a call at another size.
+    return Trial.on(runner, calls._replace(fresh=bool(draft.dynamic), earlier=earlier)).run(draft.block)
 
 
 def _inputs_at_other_size(draft: Draft) -> dict[str, Array] | None:

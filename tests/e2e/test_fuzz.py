@@ -80,6 +80,8 @@ def test_a_seed_and_a_count_give_the_same_report_for_any_jobs(ovcheck):
     assert fuzzing["graphs"] == 450 and fuzzing["judged"] > 380
     assert len(fuzzing["operators"]) > 80 and fuzzing["pairs"] > 400
     assert 0.1 < fuzzing["targets"][0]["rewritten"] < 0.7
+    fired = [name for name, graphs in fuzzing["targets"][0]["passes"].items() if graphs]
+    assert "ConstantFolding" in fired and f"{len(fired)} of the optimizer's" in first.prose
 
 
 def run_script_with_wrong_cpu(script):

@@ -8,7 +8,7 @@ import onnx
 
 from ovcheck.fuzzing.bodies import with_bodies
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
+from ovcheck.fuzzing.draft import MOST_ELEMENTS, Draft, Unfit, rebuilt
 from ovcheck.ir.graph import all_nodes, bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
@@ -106,7 +106,13 @@ def small_again(draft: Draft) -> Candidates:
 
 
 def halved_sizes(draft: Draft) -> Candidates:
-    """Yields candidates with one long size about halved: to a whole block of a kernel, or to one more."""
+    """Yields candidates with one long size about halved: to a whole block of a kernel, or to one more.
+
+    Before those, a large constant is fed, so that the graph's text need not spell it out.
+    """
+    for name in draft.tensors:
+        if name in draft.constants and draft.tensors[name].size > MOST_ELEMENTS:
+            yield partial(draft.changed, constants=draft.constants - {name})
     for old in _long_sizes(draft):
         block = 1 << ((old - 2).bit_length() - 1)
         for new in (block, block + 1):

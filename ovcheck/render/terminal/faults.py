@@ -1,5 +1,6 @@
 """The faults that each command's report leads with."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,6 +16,8 @@ from ovcheck.text import grouped, listed
 
 _FEW = 3  # a list of up to this many faults needs no line that counts them
 _LISTED_FRAMES = 5  # of a crash in a list of faults; the innermost say where it is
+# A constant of more values would fill the screen, so its first eight stand for it. Saved cases have them all.
+_LONG_CONSTANT = re.compile(r"(\{(?:[^,{}]+,){8})(?:[^,{}]+,){248,}[^,{}]+\}")
 _SHORT_EXAMPLE = 160  # characters, which take two lines; a longer one shows only its values
 
 
@@ -113,7 +116,7 @@ def print_workaround(console: Console, text: FindingText, indent: str) -> None:
 
 def print_graph(console: Console, finding: Finding, indent: str) -> None:
     for line in finding.graph.splitlines():
-        console.code(indent + line)
+        console.code(indent + _LONG_CONSTANT.sub(r"\1...}", line))
 
 
 def _short_example(text: FindingText) -> str:

@@ -1,5 +1,6 @@
 """The graphs are valid, varied, and the same every time."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -9,13 +10,16 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from ovcheck.engine.findings.ordinary import is_ordinary
+from ovcheck.errors import SourceLocation
 from ovcheck.fuzzing import shrink
+from ovcheck.fuzzing.bodies import all_nodes_of
 from ovcheck.fuzzing.draft import Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.generate import can_fuzz, generate, opsets_with
 from ovcheck.fuzzing.text import graph_text, renamed
 from ovcheck.fuzzing.traits import DYNAMIC, EMPTY, traits_of
-from ovcheck.ir.schemas import qualified
 from ovcheck.ir.wiring import Wiring
+from ovcheck.ir.load import as_graph
+from ovcheck.numerics.containers import elements
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.operators.signature import index_inputs, shape_inputs
 
@@ -33,9 +37,10 @@ def test_onnx_takes_them_and_every_value_is_ordinary(drafts):
     refused = [draft.ops for draft in drafts if not draft.passes_onnx_checks and known.isdisjoint(draft.ops)]
     assert len(refused) <= 2, refused  # its shape inference gets a few computed sizes wrong
     for draft in drafts:
-        assert len(draft.nodes) > 1
-        settings = {name for node in draft.nodes for name in index_inputs(node)}  # a Slice may end at 2^63
-        data = {name: value for name, value in draft.values.items() if name not in settings}
+        assert len(draft.ops) > 1
+        # A Slice may end at 2^63.
+        settings = {name for node in draft.nested_nodes for name in index_inputs(node)}
+        data = {name: elements(value) for name, value in draft.values.items() if name not in settings}
         assert all(np.isfinite(value).all() for value in data.values())
         assert all(
             is_ordinary(value) or name in draft.constants for name, value in data.items()
@@ -98,7 +103,8 @@ def test_several_named_operators_are_all_in_each_graph():
 def test_the_text_is_the_graph(drafts):
     for draft in map(renamed, drafts[:300]):
         parsed = onnx.parser.parse_model(graph_text(draft))
-        assert [qualified(node.domain, node.op_type) for node in parsed.graph.node] == draft.ops
+        expanded = as_graph(copy.copy(parsed), SourceLocation("text"))
+        assert [node.op for node in all_nodes_of(expanded.nodes)] == draft.ops
         assert {node.domain for node in parsed.graph.node} <= {item.domain for item in parsed.opset_import}
         for tensor in parsed.graph.initializer:
             np.testing.assert_array_equal(onnx.numpy_helper.to_array(tensor), draft.tensors[tensor.name])

@@ -1,0 +1,55 @@
+"""Graphs with control flow, containers and functions have the results that a runtime gives them."""
+
+import random
+
+import numpy as np
+import pytest
+
+from ovcheck.fuzzing import shrink
+from ovcheck.fuzzing.candidates.fewer_bodies import unfolded_bodies
+from ovcheck.fuzzing.draft import make_node, node_results, rounded
+from ovcheck.fuzzing.graphs.generate import generate, opsets_with
+from ovcheck.fuzzing.graphs.holders import HOLDERS
+from ovcheck.fuzzing.graphs.varied import varied
+from ovcheck.fuzzing.symptom import PASSED, execute, outcome_of
+from ovcheck.ir.graph import bodies
+from ovcheck.numerics.containers import unwrap
+from ovcheck.runtimes.calls import Calls
+
+
+@pytest.fixture(scope="module")
+def drafts():
+    ops = [*HOLDERS, *["If", "Loop", "Scan"] * 3] * 3
+    return [generate(0, number, opsets_with((op,))[-3], [op]) for number, op in enumerate(ops)]
+
+
+def test_the_cpu_provider_gives_their_results_with_no_optimizer(drafts, cpu_runner):
+    outcomes = [
+        outcome_of(cpu_runner, item, execute(cpu_runner, item, Calls()), strict=False) for item in drafts
+    ]
+    assert outcomes.count(PASSED) > 0.8 * len(drafts)
+
+
+def test_a_branch_in_place_of_its_if_gives_the_same(drafts):
+    lone = [draft for draft in drafts if [node.op for node in draft.nodes if bodies(node)] == ["If"]]
+    assert len(lone) > 8
+    for draft in lone:
+        (unfolded,) = shrink.valid(unfolded_bodies(draft))
+        for name in draft.outputs:
+            np.testing.assert_array_equal(unfolded.values[name], draft.values[name])
+
+
+def test_changing_them_gives_a_graph_or_is_refused(drafts):
+    rng = random.Random(0)
+    passes = [item for stage in shrink.stages([], deadly=False) for item in stage.passes]
+    changed = []
+    for draft in drafts[::3]:
+        candidates = [make for item in passes for make in item(draft)]
+        changed += [*shrink.valid(rng.sample(candidates, 4)), *filter(None, [varied(draft, rng, (), ())])]
+    assert sum(draft.passes_onnx_checks for draft in changed) > 0.9 * len(changed) > 50
+
+
+def test_a_vector_is_split_into_scalars():
+    node = make_node("SplitToSequence", 17, ["x"], ["y"], {"keepdims": 0})
+    parts = unwrap(rounded(node_results(node, {"x": np.float32([1, 2])})["y"]))
+    assert [(part.shape, part.item()) for part in parts] == [((), 1), ((), 2)]
