@@ -33,7 +33,16 @@ class Stage(NamedTuple):
 
 
 FEWER_NODES = Stage(
-    (unfolded_bodies, without_needless_nodes, earlier_outputs, fewer_outputs, later_inputs, bypassed_nodes, smaller_bodies), 80
+    (
+        unfolded_bodies,
+        without_needless_nodes,
+        earlier_outputs,
+        fewer_outputs,
+        later_inputs,
+        bypassed_nodes,
+        smaller_bodies,
+    ),
+    80,
 )
 
 

@@ -17,8 +17,8 @@ from ovcheck.fuzzing.draft import Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.generate import can_fuzz, generate, opsets_with
 from ovcheck.fuzzing.text import graph_text, renamed
 from ovcheck.fuzzing.traits import DYNAMIC, EMPTY, traits_of
-from ovcheck.ir.wiring import Wiring
 from ovcheck.ir.load import as_graph
+from ovcheck.ir.wiring import Wiring
 from ovcheck.numerics.containers import elements
 from ovcheck.operators.registry import recorded_operators
 from ovcheck.operators.signature import index_inputs, shape_inputs
