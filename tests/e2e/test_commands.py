@@ -55,6 +55,7 @@ def test_the_help_says_what_an_option_does_in_that_command(ovcheck):
     helps = {command: ovcheck(command, "--help").prose for command in ("run", "scan", "fuzz", "model")}
     assert len({re.search(r"--all (.*?) -q,", text)[1] for text in helps.values()}) == len(helps)
     providers = re.search(r"--provider NAME (.*?), backend:MODULE", helps["run"])[1].split(", ")
+    providers = [name.replace("- ", "-") for name in providers]  # a line may break at a hyphen
     assert "WebGpuExecutionProvider" in map(parse_provider, providers)
     assert f"at most {FUZZ_JOBS} jobs" in helps["fuzz"]
 

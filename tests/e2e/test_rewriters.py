@@ -21,7 +21,7 @@ from .rewriter import RewriterAdapter, parsed
 class Toy(RewriterAdapter):
     module = "onnx"
 
-    def passes(self, model):
+    def pass_names(self, model):
         return ["harmless", "planted"]
 
     def rewrite(self, model, skipped):

@@ -32,7 +32,7 @@ class Onnxscript(RewriterAdapter):
                 self._take_out(skipped, patches)
             return bytes(self.tool.optimize(parsed(model)).SerializeToString())
 
-    def passes(self, model: bytes) -> list[str]:
+    def pass_names(self, model: bytes) -> list[str]:
         return [*dict.fromkeys(name for name, _ in self._rules), *self._passes]
 
     def _take_out(self, skipped: list[str], patches: ExitStack) -> None:

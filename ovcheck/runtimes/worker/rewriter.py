@@ -24,7 +24,7 @@ class RewrittenModel(Session):
 
 
 class RewriterAdapter(Adapter):
-    """A subclass names its tool's `module`, and has `rewrite`. It may have `passes` too."""
+    """A subclass names its tool's `module`, and has `rewrite`. It may have `pass_names` too."""
 
     module: str
 
@@ -40,6 +40,16 @@ class RewriterAdapter(Adapter):
     def is_refusal(self, error: BaseException) -> bool:
         """Whether the error says only that the tool does not take the model."""
         return isinstance(error, NotImplementedError) or says_unsupported(str(error))
+
+    def pass_names(self, model: bytes) -> list[str]:
+        """The passes that `rewrite` can skip, the likeliest to be at fault first."""
+        return []
+
+    def passes(self, model: bytes) -> list[str]:
+        try:
+            return self.pass_names(model)
+        except (ImportError, AttributeError):  # few tools list them in public, so a release may move the list
+            return []
 
     def versions(self) -> dict[str, str]:
         """Its own, and those of the packages with which it may infer shapes and fold constants."""

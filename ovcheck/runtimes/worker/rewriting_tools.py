@@ -24,7 +24,7 @@ class Onnxsim(RewriterAdapter):
         simplified, _ = self.tool.simplify(parsed(model), skipped_optimizers=passes or None, **steps)
         return bytes(simplified.SerializeToString())
 
-    def passes(self, model: bytes) -> list[str]:
+    def pass_names(self, model: bytes) -> list[str]:
         return [*self.tool.onnx_simplifier.C._list_optimizers(), *ONNXSIM_STEPS]  # those prepare the others
 
 
@@ -36,7 +36,7 @@ class Onnxslim(RewriterAdapter):
         slimmed = self.tool.slim(parsed(model), skip_optimizations=skipped, skip_fusion_patterns=skipped)
         return bytes(slimmed.SerializeToString())
 
-    def passes(self, model: bytes) -> list[str]:
+    def pass_names(self, model: bytes) -> list[str]:
         patterns = import_module("onnxslim.core.pattern.registry").get_fusion_patterns()
         settings = getattr(import_module("onnxslim.core"), "OptimizationSettings", None)  # in newer releases
         steps = reversed(settings.keys() if settings else [])
@@ -47,10 +47,10 @@ class Onnxoptimizer(RewriterAdapter):
     module = "onnxoptimizer"
 
     def rewrite(self, model: bytes, skipped: list[str]) -> bytes:
-        passes = [name for name in self.passes(model) if name not in skipped]
+        passes = [name for name in self.pass_names(model) if name not in skipped]
         return bytes(self.tool.optimize(parsed(model), passes).SerializeToString())
 
-    def passes(self, model: bytes) -> list[str]:
+    def pass_names(self, model: bytes) -> list[str]:
         return list(self.tool.get_fuse_and_elimination_passes())
 
 
@@ -99,7 +99,7 @@ class SavedByOnnxRuntime(RewriterAdapter):
     def is_refusal(self, error: BaseException) -> bool:
         return isinstance(error, NotImplementedError)
 
-    def passes(self, model: bytes) -> list[str]:
+    def pass_names(self, model: bytes) -> list[str]:
         return optimizer_passes(self.tool, model)
 
     def _decline_if_it_never_loads(self, model: bytes) -> None:
