@@ -459,7 +459,7 @@ def _why_together(finding: Finding, faulty: FaultyNodes, target: Target) -> Rema
     of_session = finding.cause in SESSION_CAUSES or finding.only_in is SessionKind.DEFAULT
     if len(faulty.nodes) == 1 and (of_session or not finding.output):
         return None
-    if of_session or finding.blamed:
+    if of_session or finding.blamed or finding.rewriter:
         return Remark(Detail.TOGETHER)
     return Remark(Detail.TOGETHER_ANYWAY if target.runtime.is_fallback else Detail.TOGETHER_COMPILED)
 
