@@ -7,6 +7,7 @@ from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.graph import bodies
 from ovcheck.ir.node import Node
+from ovcheck.ir.wiring import Wiring
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.validity import FLAGS
@@ -91,8 +92,25 @@ def outline(draft: Draft) -> list[object]:
     if len(nodes) > SHORT_GRAPH:
         # A pattern is spelled in many ways, and has the same operators whichever condition a runtime forgets.
         ops = [op for op in ops if not operator(op).fuzzing.basic_arithmetic]
+        if _is_widened_at_its_end(draft):
+            whole.append(("", "widened"))
     choices = {item for node in nodes for item in settings_of(node) if _is_choice(node, item)}
     return [sorted(ops), whole, sorted(choices), quantized]
+
+
+def _is_widened_at_its_end(draft: Draft) -> bool:
+    """Whether a scale or a bias makes a pattern's result larger.
+
+    No fused operator can do that, so it is another fault than a wrong value inside the same operators.
+    """
+    readers = Wiring(draft.nodes).readers
+    for node in reversed(draft.nodes):
+        if not operator(node.op).fuzzing.basic_arithmetic:
+            break
+        others = [name for name in node.inputs if name in draft.truths or len(readers[name]) > 1]
+        if others and all(draft.values[name].size < draft.values[node.outputs[0]].size for name in others):
+            return True
+    return False
 
 
 def _is_choice(node: Node, setting: str) -> bool:

@@ -15,6 +15,7 @@ from ovcheck.fuzzing.graphs.computed_sizes import compute_settings
 from ovcheck.fuzzing.graphs.mutations import mutate
 from ovcheck.fuzzing.graphs.needless import add_needless_node, as_constant_nodes
 from ovcheck.fuzzing.graphs.patterns import PATTERNS
+from ovcheck.fuzzing.traits import outline
 from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.runtimes.client import Request
 
@@ -114,3 +115,15 @@ def test_a_mutation_that_is_taken_back_leaves_the_tensors_as_they_were():
             assert all(b.values[name] is tensor for name, tensor in before.items())
         widened += any(tensor.shape == (2, 1) for tensor in b.draft(dynamic=False).fed.values())
     assert widened >= 3
+
+
+def test_a_pattern_that_its_scale_widens_has_an_outline_of_its_own():
+    def rms_outline(width, epsilons, scales):
+        b, x = builder(0, (2, width))
+        mean = b.write("ReduceMean", b.write("Pow", x, 2), axes=[-1])
+        root = b.write("Sqrt", b.write("Add", mean, np.ones(epsilons, FLOAT32)))
+        b.write("Mul", b.write("Div", x, root), np.ones(scales, FLOAT32))
+        b.evaluate()
+        return outline(b.draft(dynamic=False))
+
+    assert rms_outline(3, 1, 3) == rms_outline(1, 3, 1) != rms_outline(1, 1, 3)
