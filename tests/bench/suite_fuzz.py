@@ -1,7 +1,6 @@
-"""What ten minutes of fuzzing find, whether each fault is true, and how fast one core is."""
+"""What ten minutes of fuzzing find, whether each fault is true, and how fast each provider is."""
 
 import json
-import os
 import statistics
 import warnings
 
@@ -12,7 +11,13 @@ from onnx.reference import ReferenceEvaluator
 from tests.bench.harness import OVCHECK, Result, run
 from tests.support import run_script
 
-SEEDS, SECONDS, CORE_SECONDS = (0, 1, 2), 600, 300
+SEEDS, SECONDS = (0, 1, 2), 600
+LEAST_RATES = {"cpu": 150, "openvino": 35}  # graphs judged a second, side by side on two cores
+# They need another provider, another device or a session option (docs/judging/fuzz.md).
+CANNOT_FIRE = {
+    *("BiasDropoutFusion", "BiasSoftmaxFusion", "GroupQueryAttentionFusion", "MatMulActivationFusion"),
+    *("FreeDimensionOverrideTransformer", "MemcpyTransformer"),
+}
 # Public faults that the generator knows nothing of: a provider, operators, and words of the graph or error.
 WANTED = {
     "concat-reducemax": ("openvino", {"Concat", "ReduceMax"}, ""),
@@ -21,6 +26,9 @@ WANTED = {
     "reducesum-merge-axes": ("openvino", {"ReduceSum"}, "ReduceSum(ReduceSum("),
     "relu-clip-load-error": ("cpu", {"Relu", "Clip"}, "Unexpected data type"),
     "transpose-matmul-vector": ("cpu", {"Transpose", "MatMul"}, "gives a wrong"),
+    "if-ranks-then-conv": ("openvino", set(), "rank has to be known"),
+    "layernorm-fusion-expanding": ("cpu", {"ReduceMean", "Sqrt"}, "must match X.shape"),
+    "shape-gather-topk": ("cpu", {"Shape", "TopK"}, "K input must be"),
 }
 PATTERN_OPS = {"Sqrt", "Pow", "Exp", "Erf", "Tanh", "Relu", "Slice", "MatMulInteger", "DequantizeLinear"}
 
@@ -33,13 +41,15 @@ def faults_of(report):
 def is_wanted(fault, provider, ops, words):
     finding = fault["finding"]
     text = " ".join([fault["title"], finding["graph"], finding.get("message", "")])
-    same = (fault["provider"], fault["severity"]) == (provider, "serious")
+    same = fault["provider"] == provider and fault["severity"] in ("serious", "unsupported")
     return same and ops <= set(fault["ops"]) and words in text
 
 
 def second_opinion(finding):
     """Whether ONNX's own evaluator is nearer to our truth than to the provider. None if it cannot run it."""
     model, example, name = onnx.parser.parse_model(finding["graph"]), finding["example"], finding["output"]
+    if any(port.name not in example["inputs"] for port in model.graph.input):  # too large for a report
+        return None
 
     def tensor(side, key):
         values = np.array(example[side][key], float if "float" in example["dtypes"][key] else None)
@@ -65,7 +75,18 @@ def judge_run(seed, report, repros):
     missed = [case for case, signs in WANTED.items() if not any(is_wanted(fault, *signs) for fault in faults)]
     tried = report["fuzzing"]
     detail = f"[{tried['graphs']:,} graphs, {len(tried['operators'])} operators] {', '.join(missed)}"
-    yield Result(f"{name}, public faults found", len(WANTED) - len(missed), "of 6", at_least=6, detail=detail)
+    found = len(WANTED) - len(missed)
+    yield Result(
+        f"{name}, public faults found", found, f"of {len(WANTED)}", at_least=len(WANTED), detail=detail
+    )
+    for target in tried["targets"]:
+        rate, least = target["judged"] / SECONDS, LEAST_RATES[target["provider"]]
+        yield Result(f"{name}, {target['provider']}", rate, "graphs judged a second", at_least=least)
+    passes = tried["targets"][0]["passes"]
+    idle = sorted({item for item, graphs in passes.items() if not graphs} - CANNOT_FIRE)
+    yield Result(
+        f"{name}, passes that can fire and did not", len(idle), "", at_most=0, detail=", ".join(idle)
+    )
     several = [
         fault for fault in faults if fault["severity"] == "serious" and len(fault["finding"]["ops"]) > 1
     ]
@@ -113,13 +134,3 @@ def measure(folder):
         yield Result(
             f"seed {seed}, memory in the last quarter", late / early, "times the second", at_most=1.1
         )
-    core, path = min(os.sched_getaffinity(0)), folder / "one-core"
-    for provider, least in (("cpu", 150), ("openvino", 35)):
-        options = ["--time", CORE_SECONDS, "--provider", provider, "--jobs", 1, "--json", path]
-        measured = run(["taskset", "--cpu-list", core, *OVCHECK, "fuzz", *options], codes=(1,))
-        report = json.loads(path.read_text())
-        rate, detail = (
-            report["fuzzing"]["judged"] / measured.seconds,
-            f"[with {len(report['faults'])} faults shrunk]",
-        )
-        yield Result(f"{provider} on one core", rate, "graphs judged a second", at_least=least, detail=detail)
