@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from ovcheck.fuzzing.bodies import BodyWalk, all_nodes_of, declare_ports, only_holds
 from ovcheck.fuzzing.forms import PLAIN_FORM, Form, move_constants_inside, with_functions
+from ovcheck.fuzzing.scalars import wants_scalar
 from ovcheck.ir.build import INVALID_MODEL, infer_shapes
 from ovcheck.ir.graph import Graph, bodies
 from ovcheck.ir.node import Node, model_of
@@ -21,7 +22,7 @@ from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.registry import operator
-from ovcheck.operators.signature import NotInSchema, Signature
+from ovcheck.operators.signature import NotInSchema
 from ovcheck.operators.validity import tolerated, validate_types
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
@@ -63,7 +64,7 @@ def node_results(
     validate_types(point_call(node, stacks))
     # A case may give a vector of one value for a scalar, but no runtime is at fault for broadcasting that.
     for position, name in enumerate(node.inputs):
-        if ordinary and name and _is_scalar(node.op, node.opset, position) and values[name].ndim:
+        if ordinary and name and values[name].ndim and wants_scalar(node, position, values):
             raise Unfit
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
     if tolerated(node) or not all(map(_is_fit if ordinary else _holds_numbers, truths.values())):
@@ -71,11 +72,6 @@ def node_results(
     if ordinary and any(truth.value.size > most_elements for truth in truths.values()):
         raise Unfit
     return truths
-
-
-@cache
-def _is_scalar(op: str, opset: int, position: int) -> bool:
-    return Signature(op, opset).is_scalar(position)
 
 
 def _holds_numbers(truth: Truth) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovcheck.fuzzing.draft import MOST_ELEMENTS, REJECTIONS, Draft, Unfit, make_node, node_results, rounded
-from ovcheck.fuzzing.graphs.builder import signature_at
+from ovcheck.fuzzing.scalars import wants_scalar
 from ovcheck.fuzzing.text import renamed
 from ovcheck.fuzzing.windows.attributes import factors_in_attributes, sizes_in, window_attributes
 from ovcheck.fuzzing.windows.cutting import given_names, output_names
@@ -119,13 +119,15 @@ class _WindowMaker:
     def draft(self, sizes: SmallSizes, stand_ins: StandIns) -> Draft:
         """Goes node by node, so that a tensor can get the sizes of earlier results. Raises REJECTIONS."""
         model = self._model
-        values = stand_ins.scales(self._whole(self._scale_names()))
+        scales = stand_ins.scales(self._whole(self._scale_names()))
+        values: dict[str, Array] = {}
         nodes = []
         truths: dict[str, Truth] = {}
         for real in self._nodes:
             for position, name in enumerate(real.inputs):
                 if name and name not in values:
-                    values[name] = _fitted(self._tensor(name, sizes, stand_ins), real, position, values)
+                    values[name] = scales[name] if name in scales else self._tensor(name, sizes, stand_ins)
+                    values[name] = _fitted(real, position, values)
             attributes = window_attributes(real, sizes, stand_ins)
             node = make_node(real.op, self._opset, real.inputs, real.outputs, attributes)
             nodes.append(node)
@@ -159,9 +161,11 @@ class _WindowMaker:
         return stand_ins.like(model.sample(name), shape, model.dtype(name), stored=name in model.constants)
 
 
-def _fitted(tensor: Array, node: Node, position: int, values: Mapping[str, Array]) -> Array:
+def _fitted(node: Node, position: int, values: Mapping[str, Array]) -> Array:
     """A new tensor as the node needs it: a scalar where the spec wants one, or indices within their table."""
-    if tensor.size == 1 and signature_at(node.op, node.opset).is_scalar(position):
+    tensor = values[node.inputs[position]]
+    has_signature = not node.is_early  # at the model's opset
+    if tensor.size == 1 and has_signature and wants_scalar(node, position, values):
         return tensor.reshape(())
     if position != 1 or not operator(node.op).in_graphs.looks_up:
         return tensor

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from ovcheck.fuzzing.draft import MOST_ELEMENTS
+from ovcheck.fuzzing.draft import MOST_ELEMENTS, Unfit
 from ovcheck.fuzzing.source import GraphSource
 from ovcheck.fuzzing.text import graph_text
 from ovcheck.fuzzing.windows.collect import Collector
@@ -177,3 +177,13 @@ def test_windows_come_once_as_they_are_and_a_small_model_then_gets_its_turn(cut)
     assert sum(item.serialized not in as_cut for item in later) >= 10
     in_a_worker = pickle.loads(pickle.dumps(source))
     assert in_a_worker.graph(count + 39).serialized == later[-1].serialized
+
+
+def test_a_scale_for_a_whole_tensor_is_a_scalar_as_the_spec_wants(cut):
+    text = """g (float[2,3] x) => (uint8[2,3] y) <float[1] s = {0.5}, uint8[1] z = {3}> {
+        y = QuantizeLinear(x, s, z) }"""
+    (draft,) = drafts(cut((text, {})))
+    _, scale, zero_point = draft.nodes[0].inputs
+    assert draft.values[scale].shape == draft.values[zero_point].shape == ()
+    with pytest.raises(Unfit):
+        draft.changed(tensors={zero_point: np.array([3], np.uint8)})
