@@ -97,7 +97,9 @@ class Collector:
             raise place.error(f"it has no window with {listed(self.named)}. Name other operators or models.")
         why = "its nodes make no small graph with defined, ordinary results"
         if not cutter.nodes:
-            why = "each node is excluded or cannot be fuzzed" if self.excluded else "no node can be fuzzed"
+            why = "it has no valid node that can be fuzzed"
+            if self.excluded:
+                why += " and is not excluded"
         raise place.error(f"it gives no window, as {why}. Try 'ovcheck model' on it.")
 
     def _cut(self, model: ReadModel, cutter: Cutter) -> list[str]:
