@@ -99,6 +99,14 @@ def test_a_way_there_and_back_is_dropped_whole():
     assert [candidate.ops for candidate in candidates] == [["Relu"]]
 
 
+def test_a_copy_and_a_repeated_node_are_dropped():
+    b, x = builder(0, (2, 3))
+    b.write("Mul", b.write("Sin", x), b.write("Sin", b.write("Identity", x)))
+    b.evaluate()
+    candidates = shrink.valid(without_needless_nodes(b.draft(dynamic=False)))
+    assert [candidate.ops for candidate in candidates] == [["Sin", "Sin", "Mul"], ["Sin", "Mul"]]
+
+
 def test_a_mutation_that_is_taken_back_leaves_the_tensors_as_they_were():
     widened = 0
     for seed in range(60):
