@@ -115,10 +115,12 @@ def add_up_shards(reports: Sequence[Report], *, complete: bool) -> tuple[list[Ru
             runs.append(passing)
             continue
         counts = Counter({count: sum(item.get(count.name.lower(), 0) for item in stored) for count in Count})
-        own = [(part, item) for part in covered for item in part.targets if item.target == passing.target]
-        counts[Count.TRIED] = sum(part.graphs_on(item) for part, item in own)
+        in_shards = [
+            (part, item) for part in covered for item in part.targets if item.target == passing.target
+        ]
+        counts[Count.TRIED] = sum(part.graphs_on(item) for part, item in in_shards)
         passes: Counter[str] = Counter()
-        for _, item in own:
+        for _, item in in_shards:
             passes.update(item.passes)
         same_root = grouped((run for run in on_target if run.findings), lambda run: run.findings[0].root)
         faults = _in_order(

@@ -271,7 +271,9 @@ class Runner:
         counts = answer.get("counts", [0] * len(requests))
         outputs = map(from_wire, received)  # those of one model after those of another
         passes = answer.get("passes", [{}] * len(requests))
-        return [OneCall(list(islice(outputs, count)), own) for count, own in zip(counts, passes, strict=True)]
+        return [
+            OneCall(list(islice(outputs, count)), fired) for count, fired in zip(counts, passes, strict=True)
+        ]
 
     def rewrites(self, model: bytes) -> bool:
         """Whether ONNX Runtime's optimizer changes the model in a default session."""
