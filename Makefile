@@ -51,7 +51,7 @@ runtimes: $(VENV)/installed
 
 # Likewise. `make rewriters FUZZ_SECONDS=5` is a quick try.
 REWRITERS := onnxsim onnxslim onnxscript onnxoptimizer version-converter ort-optimized
-FUZZ_SECONDS ?= 40
+FUZZ_SECONDS ?= 35
 rewriters: $(VENV)/installed
 	rm -rf $(FUZZED) && mkdir $(FUZZED)
 	for name in $(REWRITERS); do \
