@@ -93,7 +93,7 @@ def _objection(model: bytes) -> str:
     try:
         onnx.checker.check_model(model, full_check=True)
     except Exception as error:
-        return one_line(error)
+        return one_line(error).rstrip(".")
     return ""
 
 

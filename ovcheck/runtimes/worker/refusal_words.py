@@ -27,6 +27,8 @@ TRACT_LACKS = re.compile(
 )
 # OpenCV's, for a model that its parser leaves out, and for a check that lists the dtypes which a layer takes.
 OPENCV_LACKS = re.compile(r"cannot be loaded by the DNN engine|== CV_\w+|only .* supported")
+# onnxoptimizer's, whose passes onnxsim has too, for a dtype that a pass lacks.
+ONNXOPTIMIZER_LACKS = "no supported data type"
 # ONNX Runtime says this as it loads a StringNormalizer, or for a case-sensitive one only in a call.
 MISSING_LOCALE = "Failed to construct locale"
 NOT_UTF8 = "'utf-8' codec can't decode"  # Python says this of a string output that it cannot take

@@ -10,7 +10,7 @@ import numpy as np
 from .adapter import Adapter, Declined, Refusal, Session
 from .file_adapter import importing
 from .packages import installed
-from .refusal_words import says_unsupported
+from .refusal_words import ONNXOPTIMIZER_LACKS, says_unsupported
 from .session_settings import SessionSettings
 from .wire import Array
 
@@ -39,7 +39,12 @@ class RewriterAdapter(Adapter):
 
     def is_refusal(self, error: BaseException) -> bool:
         """Whether the error says only that the tool does not take the model."""
-        return isinstance(error, NotImplementedError) or says_unsupported(str(error))
+        message = str(error)
+        return (
+            isinstance(error, NotImplementedError)
+            or says_unsupported(message)
+            or ONNXOPTIMIZER_LACKS in message
+        )
 
     def pass_names(self, model: bytes) -> list[str]:
         """The passes that `rewrite` can skip, the likeliest to be at fault first."""
