@@ -23,7 +23,7 @@ from ovcheck.ir.graph import Graph, graph_dtype
 from ovcheck.ir.schemas import TYPE_VALUED, schema_at
 from ovcheck.numerics import Array, DType, containers, dtypes
 from ovcheck.numerics.conversion import Overflow
-from ovcheck.operators.signature import Signature, case_dtypes
+from ovcheck.operators.signature import Signature, case_dtypes, scan_dtypes
 from ovcheck.plan.points import Points, can_batch
 from ovcheck.plan.probes import broken_by_every_probe, probe_context, probe_experiments
 from ovcheck.plan.variant import Experiment, Variant
@@ -107,7 +107,7 @@ def _op_variant(case: Case, variant: Variant, signature: Signature, dtype: DType
         return replace(variant, skipped=Remark(Reason.NO_SUCH_DTYPE, case.op, dtypes.name_of(dtype)))
     if case.inputs or not signature.formals:
         return _with_case_inputs(case, variant, partial(bind_op, signature=signature, dtype=dtype))
-    if dtypes.is_string(dtype):
+    if dtype not in scan_dtypes(signature):
         return replace(variant, skipped=Remark(Reason.NO_PROBE))
     return _with_probes(case, variant, signature, dtype)
 

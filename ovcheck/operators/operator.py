@@ -91,6 +91,7 @@ class Spec:
     constant_inputs: tuple[str, ...] = ()  # they fix an output's shape, so they are initializers by default
     scalar_inputs: tuple[str, ...] = ()  # constant inputs that are scalars, where the schema omits to say so
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of enumerated attributes
+    trained: tuple[str, ...] = ()  # how the names begin of the attributes that hold a trained model
     renamed: tuple[str, ...] = ()  # the names of a setting that moved from attribute to input
     needed_outputs: NeededOutputs | None = None  # the outputs of a case that names none
     readings: Readings | None = None  # the other ways in which the spec can be read
@@ -179,6 +180,7 @@ class Operator:
     _: KW_ONLY
     domain: str = ""
     unprobed: str = ""  # why it has no probes
+    probed_on_strings: bool = False  # its probes can make strings, so a scan has that variant too
     spec: Spec = Spec()
     evaluation: Evaluation = Evaluation()
     numerics: Numerics = Numerics()

@@ -223,11 +223,18 @@ class Signature:
 
 
 def case_dtypes(schema: defs.OpSchema) -> list[DType]:
-    """What a case's `dtype` may be: the types that a scan tries, and strings if an input takes them."""
+    """What a case's `dtype` may be: the numeric types of its variants, and strings if an input takes them."""
     if not any(_STRINGS in formal.types for formal in schema.inputs):
         return schemas.variant_dtypes(schema)
     takes_numbers = any(map(schemas.allowed_dtypes, schema.inputs))
     return [*schemas.variant_dtypes(schema), dtypes.STRING] if takes_numbers else [dtypes.STRING]
+
+
+def scan_dtypes(signature: Signature) -> list[DType]:
+    """The dtypes in which an operator can be probed, with its main dtype first."""
+    if operator(signature.op).probed_on_strings:
+        return case_dtypes(signature.schema)
+    return schemas.variant_dtypes(signature.schema)
 
 
 def fixes_shape(node: Node, position: int) -> bool:

@@ -17,7 +17,7 @@ from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import registry
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import OLDEST_OPSET
-from ovcheck.operators.signature import NotInSchema, Signature
+from ovcheck.operators.signature import NotInSchema, Signature, scan_dtypes
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan import derived
 from ovcheck.plan.points import Points
@@ -88,7 +88,7 @@ def assemble(
 
 def probe_context(signature: Signature, dtype: DType) -> ProbeContext:
     op = signature.op
-    main_dtype = dtype == schemas.variant_dtypes(signature.schema)[0]
+    main_dtype = dtype == scan_dtypes(signature)[0]
     default = schemas.default_opset(op)
     # No runtime loads an older opset, so a scan takes the oldest one in its place.
     main_opset = signature.opset == default or default < signature.opset == OLDEST_OPSET

@@ -11,7 +11,7 @@ from ovcheck.ir import schemas
 from ovcheck.ir.schemas import schema_at
 from ovcheck.numerics import DType, dtypes, sweeps
 from ovcheck.operators import registry
-from ovcheck.operators.signature import Signature
+from ovcheck.operators.signature import Signature, scan_dtypes
 from ovcheck.plan.derived import probed_dtypes
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
 from ovcheck.plan.variant import Experiment, Variant
@@ -65,11 +65,10 @@ def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequen
     By default, that is every dtype at the default opset, and the main dtype and float16 at the others.
     """
     for opset in wanted_opsets or scan_opsets(op):
-        schema = schema_at(op, opset)
-        if schema is None:
+        if schema_at(op, opset) is None:
             continue
         signature = Signature(op, opset)
-        allowed = schemas.variant_dtypes(schema)
+        allowed = scan_dtypes(signature)
         if wanted_dtypes:
             chosen = wanted_dtypes
         elif wanted_opsets or opset == schemas.default_opset(op):
@@ -78,7 +77,7 @@ def scan_variants(op: str, wanted_dtypes: Sequence[DType], wanted_opsets: Sequen
             chosen = [allowed[0], dtypes.FLOAT16]
         for dtype in allowed:
             if dtype in chosen:
-                yield Variant(op, op, opset, dtype.name, partial(_experiments, signature, dtype))
+                yield Variant(op, op, opset, dtypes.name_of(dtype), partial(_experiments, signature, dtype))
 
 
 def _experiments(signature: Signature, dtype: DType) -> Iterator[Experiment]:

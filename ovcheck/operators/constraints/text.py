@@ -14,6 +14,11 @@ def string_normalizer(c: Check) -> Shapes:
     return []
 
 
+def string_split(c: Check) -> Shapes:
+    """It takes any shape, and its strings decide how long the result's last axis is."""
+    return []
+
+
 def regex_full_match(c: Check) -> Shapes:
     c.that(c.has("pattern"), "pattern", "is missing. Add it")
     return [c.shape(0)]

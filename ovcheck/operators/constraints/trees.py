@@ -14,7 +14,9 @@ from ovcheck.text import counted
 
 # In the order of TreeEnsemble's numbers for them.
 COMPARISONS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
-_MEMBER = len(COMPARISONS)  # the mode after them, which asks whether a value is in a set
+MODES = (*COMPARISONS, "BRANCH_MEMBER")
+AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
+_MEMBER = MODES.index("BRANCH_MEMBER")
 _SIDES = ("nodes_falsenodeids", "nodes_truenodeids")
 # The number of features that each valid forest reads. It saves checking a large forest at every point.
 _FEATURES_READ: WeakKeyDictionary[Node, int] = WeakKeyDictionary()

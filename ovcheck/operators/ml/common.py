@@ -1,25 +1,35 @@
 """What the models share: rows of features in, and scores and labels out."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from ovcheck.operators import Array, Budget, Call, Operator, Truth, dtypes
 from ovcheck.operators.math.special import sigmoid
-from ovcheck.operators.operator import NoReference, Reference
+from ovcheck.operators.operator import Convention, Readings, Reference
+from ovcheck.operators.probe import ProbeSource
 
-_UNPROBED = "It belongs to a trained model, and is checked there."
 _SIGMOID_ULPS = 34  # as for Sigmoid
 # In the order of TreeEnsemble's numbers for them.
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 POST_TRANSFORM = {"post_transform": TRANSFORMS}
+_PROBIT_ERROR = 0.005  # runtimes and onnx.reference use Winitzki's formula, which is up to 0.2% off
+_ZERO_SCORE = 1e-7  # ONNX Runtime and onnx.reference take a smaller score for zero
+_FAR_BELOW_ZERO = 80  # the exponential of less nears float32's subnormals
+_ONLY_NAMED = Convention(
+    "transform-only-named", "the spec names this post_transform and does not define it, so usage is the truth"
+)
 SCORE_BUDGET = Budget("2n ULP of the sum of the terms' magnitudes, carried through the transform")
 
 
-def record(name: str, reference: Reference, budget: Budget, **groups: Any) -> Operator:
-    return Operator(name, reference, budget, domain="ai.onnx.ml", unprobed=_UNPROBED, **groups)
+def record(
+    name: str, reference: Reference, budget: Budget, probes: ProbeSource | None, **groups: Any
+) -> Operator:
+    return Operator(name, reference, budget, probes, domain="ai.onnx.ml", **groups)
 
 
 def numbers(call: Call, name: str, default: Any = ()) -> Array:
@@ -38,21 +48,66 @@ def transformed(scores: Truth, transform: str) -> Truth:
         return scores
     raw = scores.value
     error = scores.allowance()
+    if transform == "PROBIT":
+        return _probit(scores)
     if transform == "LOGISTIC":
         value = sigmoid(raw)
         moved = np.fmax(sigmoid(raw + error) - value, value - sigmoid(raw - error))
         result = replace(scores, value=value, ulps=_SIGMOID_ULPS, floor=1.0)
-    elif transform == "SOFTMAX":
+    else:
         powers = np.exp(raw - raw.max(axis=1, keepdims=True))
+        if transform == "SOFTMAX_ZERO":  # a score of zero stays zero
+            powers = np.where(raw == 0, 0, powers)
+            scores = _open_near_zero(scores)
         value = powers / powers.sum(axis=1, keepdims=True)
         # A class's score may rise while all others fall. The cap of 700 keeps expm1 finite in float64.
         moved = value * (1 - value) * np.expm1(np.fmin(2 * error.max(axis=1, keepdims=True), 700))
         floor = value.max(axis=1, keepdims=True)
         result = replace(scores, value=value, ulps=3.0 * raw.shape[1] + 3, floor=floor)
-    else:
-        raise NoReference(f"the spec does not define the transform {transform}")
-    # Both transforms give probabilities, which cannot move by more than 1.
+    # These transforms give probabilities, which cannot move by more than 1.
     return replace(result, scale=0.0, slack=np.nan_to_num(np.fmin(moved, 1)))
+
+
+def _open_near_zero(scores: Truth) -> Truth:
+    """Leaves SOFTMAX_ZERO open in a row where a score may or may not count as zero, or no other is left."""
+    size = np.abs(scores.value)
+    is_exact = (size == 0) & (np.asarray(scores.scale) == 0)
+    is_doubtful = (size <= scores.allowance() + _ZERO_SCORE) & ~is_exact
+    # A zero may set the maximum that is subtracted, and then far lower scores underflow.
+    is_lost = np.where(is_exact, -np.inf, scores.value).max(axis=1, keepdims=True) < -_FAR_BELOW_ZERO
+    is_open = is_doubtful.any(axis=1, keepdims=True) | (is_lost & is_exact.any(axis=1, keepdims=True))
+    return scores.undefined_where(is_open, "the spec does not say what SOFTMAX_ZERO makes of such scores")
+
+
+def _probit(scores: Truth) -> Truth:
+    """The normal distribution's quantile of each score."""
+    quantile = np.vectorize(NormalDist().inv_cdf, [np.float64])
+    error = scores.allowance() + dtypes.float_info(dtypes.FLOAT32).eps  # runtimes round 2p - 1
+    is_inside = (scores.value - error > 0) & (scores.value + error < 1)
+    low, value, high = (
+        quantile(np.where(is_inside, scores.value + side * error, 0.5)) for side in (-1, 0, 1)
+    )
+    slack = high - low + _PROBIT_ERROR * np.fmax(np.abs(value), 1)
+    result = replace(scores, value=value, ulps=1.0, scale=0.0, slack=slack)
+    return result.undefined_where(~is_inside, "PROBIT is given a score that is not between 0 and 1")
+
+
+def transform_of(call: Call) -> str:
+    """The name of the post_transform, for which TreeEnsemble has a number."""
+    transform = call.get("post_transform")
+    return transform if isinstance(transform, str) else TRANSFORMS[int(transform)]
+
+
+def transform_readings(reference: Reference) -> Readings:
+    """Where the spec only names the transform, any scores are right by some reading."""
+
+    def readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
+        if transform_of(call) in ("SOFTMAX_ZERO", "PROBIT"):
+            truths = reference(call)
+            *label, scores = [truths] if isinstance(truths, Truth) else truths
+            yield _ONLY_NAMED, [*label, scores.undefined_where(True, "the spec only names the transform")]
+
+    return readings
 
 
 def both_classes(score: Truth) -> Truth:

@@ -15,10 +15,12 @@ from ovcheck.operators import (
     dtypes,
     exactly,
 )
-from ovcheck.operators.constraints import ml
+from ovcheck.operators.constraints import elementwise, ml
 from ovcheck.operators.constraints.check import Constraints
+from ovcheck.operators.ml import feature_probes as probes
 from ovcheck.operators.ml.common import numbers, record, rows
 from ovcheck.operators.operator import NoReference, Reference
+from ovcheck.operators.probe import ProbeSource
 
 _SCALER_ULPS = 8  # as for BatchNormalization, which also shifts and scales
 _CATEGORIES = ("cats_strings", "cats_int64s")
@@ -153,10 +155,20 @@ def category_mapper(call: Call) -> Truth:
     return _both_ways(call, whole, np.array(call.get("cats_strings"), object))
 
 
-def _encoder(name: str, reference: Reference, constraints: Constraints, lists: tuple[str, ...]) -> Operator:
+def _encoder(
+    name: str, reference: Reference, constraints: Constraints, source: ProbeSource, lists: tuple[str, ...]
+) -> Operator:
     """The record of an operator that looks each value up in one of these attributes."""
-    spec = Spec(constraints=constraints)
-    return record(name, reference, EXACT, spec=spec, in_graphs=InGraphs(vocabulary=lists))
+    spec = Spec(constraints=constraints, trained=(*lists, "keys_", "values_"))
+    return record(
+        name,
+        reference,
+        EXACT,
+        source,
+        probed_on_strings=True,
+        spec=spec,
+        in_graphs=InGraphs(vocabulary=lists),
+    )
 
 
 OPERATORS = (
@@ -164,25 +176,41 @@ OPERATORS = (
         "Scaler",
         scaler,
         Budget(f"{_SCALER_ULPS} ULP of (|x| + |offset|) * |scale|"),
-        spec=Spec(constraints=ml.scaler),
+        probes.scaler,
+        spec=Spec(constraints=ml.scaler, trained=("offset", "scale")),
     ),
     record(
         "Normalizer",
         normalizer,
         Budget("2n + 4 ULP"),
-        spec=Spec(constraints=ml.normalizer, choices={"norm": ("MAX", "L1", "L2")}),
+        probes.normalizer,
+        spec=Spec(constraints=ml.normalizer, choices={"norm": probes.NORMS}),
     ),
-    record("Imputer", imputer, EXACT, spec=Spec(constraints=ml.imputer)),
-    record("Binarizer", binarizer, EXACT),
+    record(
+        "Imputer",
+        imputer,
+        EXACT,
+        probes.imputer,
+        spec=Spec(constraints=ml.imputer, trained=("imputed_value_",)),
+    ),
+    record("Binarizer", binarizer, EXACT, probes.binarizer, spec=Spec(constraints=elementwise.same_shape)),
     record(
         "ArrayFeatureExtractor",
         array_feature_extractor,
         EXACT,
+        probes.array_feature_extractor,
+        probed_on_strings=True,
         spec=Spec(constraints=ml.array_feature_extractor),
         in_graphs=InGraphs(keeps_values=True),
     ),
-    record("FeatureVectorizer", feature_vectorizer, EXACT, spec=Spec(constraints=ml.feature_vectorizer)),
-    _encoder("OneHotEncoder", one_hot_encoder, ml.one_hot_encoder, _CATEGORIES),
-    _encoder("LabelEncoder", label_encoder, ml.label_encoder, _KEYS),
-    _encoder("CategoryMapper", category_mapper, ml.category_mapper, _CATEGORIES),
+    record(
+        "FeatureVectorizer",
+        feature_vectorizer,
+        EXACT,
+        probes.feature_vectorizer,
+        spec=Spec(constraints=ml.feature_vectorizer),
+    ),
+    _encoder("OneHotEncoder", one_hot_encoder, ml.one_hot_encoder, probes.one_hot_encoder, _CATEGORIES),
+    _encoder("LabelEncoder", label_encoder, ml.label_encoder, probes.label_encoder, _KEYS),
+    _encoder("CategoryMapper", category_mapper, ml.category_mapper, probes.category_mapper, _CATEGORIES),
 )

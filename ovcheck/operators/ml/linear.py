@@ -14,8 +14,10 @@ from ovcheck.operators import (
     dtypes,
 )
 from ovcheck.operators.constraints import ml
+from ovcheck.operators.constraints.check import Constraints
 from ovcheck.operators.math.special import sigmoid
 from ovcheck.operators.math.sums import summed
+from ovcheck.operators.ml import linear_probes
 from ovcheck.operators.ml.common import (
     POST_TRANSFORM,
     SCORE_BUDGET,
@@ -26,9 +28,10 @@ from ovcheck.operators.ml.common import (
     record,
     rows,
     top_label,
+    transform_readings,
     transformed,
 )
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import NoReference, Reference
 
 _EPS = dtypes.float_info(dtypes.FLOAT32).eps
 _KERNEL_ULPS = 32  # as for Exp and Pow
@@ -181,27 +184,42 @@ def _coupled(wins: Array, stop: float) -> Array:
     return p
 
 
-_KERNELS = {"kernel_type": ("LINEAR", "POLY", "RBF", "SIGMOID"), **POST_TRANSFORM}
+def _spec(reference: Reference, checks: Constraints, **choices: tuple[str, ...]) -> Spec:
+    return Spec(
+        constraints=checks,
+        choices=choices | POST_TRANSFORM,
+        trained=("coefficients", "classlabels_", "rho", "support_vectors", "vectors_per_class", "n_supports"),
+        readings=transform_readings(reference),
+    )
+
+
 OPERATORS = (
     record(
         "LinearRegressor",
         linear_regressor,
         SCORE_BUDGET,
-        spec=Spec(constraints=ml.linear_regressor, choices=POST_TRANSFORM),
+        linear_probes.linear_regressor,
+        spec=_spec(linear_regressor, ml.linear_regressor),
     ),
     record(
         "LinearClassifier",
         linear_classifier,
         SCORE_BUDGET,
-        spec=Spec(constraints=ml.linear_classifier, choices=POST_TRANSFORM),
+        linear_probes.linear_classifier,
+        spec=_spec(linear_classifier, ml.linear_classifier),
     ),
     record(
-        "SVMRegressor", svm_regressor, SVM_BUDGET, spec=Spec(constraints=ml.svm_regressor, choices=_KERNELS)
+        "SVMRegressor",
+        svm_regressor,
+        SVM_BUDGET,
+        linear_probes.svm_regressor,
+        spec=_spec(svm_regressor, ml.svm_regressor, kernel_type=linear_probes.KERNELS),
     ),
     record(
         "SVMClassifier",
         svm_classifier,
         SVM_BUDGET,
-        spec=Spec(constraints=ml.svm_classifier, choices=_KERNELS),
+        linear_probes.svm_classifier,
+        spec=_spec(svm_classifier, ml.svm_classifier, kernel_type=linear_probes.KERNELS),
     ),
 )

@@ -8,11 +8,13 @@ import numpy as np
 from ovcheck.numerics import containers
 from ovcheck.operators import EXACT, Call, InGraphs, Spec, Truth, dtypes, exactly
 from ovcheck.operators.constraints import ml
+from ovcheck.operators.ml import feature_probes
 from ovcheck.operators.ml.common import class_labels, record
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.standard.cast import converted
 
+_READS_A_MAP = "It takes a map, not a tensor."
 _CAST_TARGETS = {"TO_FLOAT": dtypes.FLOAT32, "TO_STRING": dtypes.STRING, "TO_INT64": dtypes.INT64}
 
 
@@ -57,12 +59,19 @@ def cast_map(call: Call) -> list[Truth]:
 
 OPERATORS = (
     record(
-        "ZipMap", zip_map, EXACT, spec=Spec(constraints=ml.zip_map), in_graphs=InGraphs(keeps_values=True)
+        "ZipMap",
+        zip_map,
+        EXACT,
+        feature_probes.zip_map,
+        spec=Spec(constraints=ml.zip_map),
+        in_graphs=InGraphs(keeps_values=True),
     ),
     record(
         "DictVectorizer",
         dict_vectorizer,
         EXACT,
+        None,
+        unprobed=_READS_A_MAP,
         spec=Spec(constraints=ml.dict_vectorizer),
         in_graphs=InGraphs(vocabulary=("string_vocabulary", "int64_vocabulary")),
     ),
@@ -70,6 +79,8 @@ OPERATORS = (
         "CastMap",
         cast_map,
         EXACT,
+        None,
+        unprobed=_READS_A_MAP,
         spec=Spec(
             constraints=ml.cast_map,
             choices={"cast_to": tuple(_CAST_TARGETS), "map_form": ("DENSE", "SPARSE")},

@@ -16,26 +16,28 @@ from ovcheck.operators import (
     dtypes,
 )
 from ovcheck.operators.constraints import trees as constraints
+from ovcheck.operators.constraints.check import Constraints
+from ovcheck.operators.constraints.trees import AGGREGATES, MODES
+from ovcheck.operators.ml import tree_probes
 from ovcheck.operators.ml.common import (
     POST_TRANSFORM,
     SCORE_BUDGET,
-    TRANSFORMS,
     both_classes,
     class_labels,
     classified,
     numbers,
     record,
     rows,
+    transform_of,
+    transform_readings,
     transformed,
 )
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import NoReference, Reference
 
-# All in the order of TreeEnsemble's numbers for them.
-_MODES = (*constraints.COMPARISONS, "BRANCH_MEMBER")
+# In the order of the modes.
 _TESTS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
-_AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
-_MEMBER = _MODES.index("BRANCH_MEMBER")
-_LEAF = len(_MODES)
+_MEMBER = MODES.index("BRANCH_MEMBER")
+_LEAF = len(MODES)
 
 
 class Forest(NamedTuple):
@@ -64,7 +66,7 @@ def _listed_forest(call: Call, votes: str) -> Forest:
     """
     trees = call.get("nodes_treeids")
     place = {key: at for at, key in enumerate(zip(trees, call.get("nodes_nodeids"), strict=True))}
-    modes = np.array([(*_MODES, "LEAF").index(mode) for mode in call.get("nodes_modes")])
+    modes = np.array([(*MODES, "LEAF").index(mode) for mode in call.get("nodes_modes")])
     children = [
         (0, 0) if mode == _LEAF else (place[tree, no], place[tree, yes])
         for tree, mode, no, yes in zip(
@@ -181,9 +183,9 @@ def regressor(call: Call) -> Truth:
 
 
 def ensemble(call: Call) -> Truth:
-    aggregate = _AGGREGATES[call.get("aggregate_function")]
+    aggregate = AGGREGATES[call.get("aggregate_function")]
     scores = _scores(call, _forest(call), call.get("n_targets"), aggregate, call.raw(0).dtype)
-    return transformed(scores, TRANSFORMS[call.get("post_transform")])
+    return transformed(scores, transform_of(call))
 
 
 def classifier(call: Call) -> list[Truth]:
@@ -217,20 +219,31 @@ def classifier(call: Call) -> list[Truth]:
     return [label, scores]
 
 
+def _spec(reference: Reference, checks: Constraints, **choices: tuple[str, ...]) -> Spec:
+    trained = "nodes_", "target_", "class_", "leaf_", "tree_roots", "membership_values", "classlabels_"
+    return Spec(constraints=checks, choices=choices, trained=trained, readings=transform_readings(reference))
+
+
 OPERATORS = (
-    record("TreeEnsemble", ensemble, SCORE_BUDGET, spec=Spec(constraints=constraints.ensemble)),
+    record(
+        "TreeEnsemble",
+        ensemble,
+        SCORE_BUDGET,
+        tree_probes.ensemble,
+        spec=_spec(ensemble, constraints.ensemble),
+    ),
     record(
         "TreeEnsembleClassifier",
         classifier,
         SCORE_BUDGET,
-        spec=Spec(constraints=constraints.classifier, choices=POST_TRANSFORM),
+        tree_probes.classifier,
+        spec=_spec(classifier, constraints.classifier, **POST_TRANSFORM),
     ),
     record(
         "TreeEnsembleRegressor",
         regressor,
         SCORE_BUDGET,
-        spec=Spec(
-            constraints=constraints.regressor, choices={"aggregate_function": _AGGREGATES, **POST_TRANSFORM}
-        ),
+        tree_probes.regressor,
+        spec=_spec(regressor, constraints.regressor, aggregate_function=AGGREGATES, **POST_TRANSFORM),
     ),
 )

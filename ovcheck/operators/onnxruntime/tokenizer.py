@@ -11,6 +11,7 @@ from ovcheck.operators.math.regex import regex
 from ovcheck.operators.math.strings import padded
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import NoReference
+from ovcheck.operators.standard import text_probes
 
 _START_OF_TEXT = "\x02"
 _END_OF_TEXT = "\x03"
@@ -59,8 +60,9 @@ OPERATORS = (
         "Tokenizer",
         _tokenizer,
         Budget(EXACT.text),
+        text_probes.tokenizer,
         domain=DOMAIN,
-        unprobed="It works on text.",
+        probed_on_strings=True,
         spec=Spec(
             constraints=constraints.tokenizer, from_source="that its patterns are in the syntax of RE2"
         ),

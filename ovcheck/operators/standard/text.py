@@ -15,6 +15,8 @@ from ovcheck.operators.math.regex import regex
 from ovcheck.operators.math.strings import each_string, padded
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention, NoReference, Reference
+from ovcheck.operators.probe import ProbeSource
+from ovcheck.operators.standard import text_probes
 
 _CASE_CHANGES: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}
 _DOTLESS_LOCALES = ("tr", "az")  # there, I is not the capital of i
@@ -179,25 +181,38 @@ def _tf_idf_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
         yield _WEIGHTS_BY_OUTPUT, [_weighted_counts(call, weights[columns])]
 
 
-def _record(name: str, reference: Reference, spec: Spec, budget: Budget = EXACT, **groups: Any) -> Operator:
-    return Operator(name, reference, budget, unprobed="It works on text.", spec=spec, **groups)
+def _record(
+    name: str, reference: Reference, probes: ProbeSource, spec: Spec, budget: Budget = EXACT, **groups: Any
+) -> Operator:
+    return Operator(name, reference, budget, probes, probed_on_strings=True, spec=spec, **groups)
 
 
 OPERATORS = (
-    _record("RegexFullMatch", _full_match, Spec(constraints=constraints.regex_full_match)),
-    _record("StringConcat", _concat, Spec(constraints=elementwise.broadcasting)),
+    _record(
+        "RegexFullMatch", _full_match, text_probes.full_match, Spec(constraints=constraints.regex_full_match)
+    ),
+    _record("StringConcat", _concat, text_probes.concat, Spec(constraints=elementwise.broadcasting)),
     _record(
         "StringNormalizer",
         _normalizer,
+        text_probes.normalizer,
         Spec(constraints=constraints.string_normalizer, choices={"case_change_action": tuple(_CASE_CHANGES)}),
     ),
-    _record("StringSplit", _split, Spec(), in_graphs=InGraphs(splits_text=True)),
+    _record(
+        "StringSplit",
+        _split,
+        text_probes.split,
+        Spec(constraints=constraints.string_split),
+        in_graphs=InGraphs(splits_text=True),
+    ),
     _record(
         "TfIdfVectorizer",
         _tf_idf,
+        text_probes.tf_idf,
         Spec(
             constraints=constraints.tf_idf,
             choices={"mode": ("TF", "IDF", "TFIDF")},
+            trained=("pool_",),
             readings=_tf_idf_readings,
         ),
         Budget("1 ULP for each occurrence in the mode TFIDF, and else 0"),
