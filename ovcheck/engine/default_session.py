@@ -109,7 +109,7 @@ class DefaultSessions:
         last = self._last.get(target)
         trial = self.trials[target]
         calls = default_calls(trial.target)
-        if last and isinstance(block.subject, Graph):
+        if last and (isinstance(block.subject, Graph) or block.subject.dynamic):
             calls = later_calls(trial.target, last)
         self._last[target] = block.point(block.count - 1)
         return trial.with_calls(calls).check(expected)

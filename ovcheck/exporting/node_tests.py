@@ -18,6 +18,7 @@ from ovcheck.exporting.tolerances import Needs, TolerancePair, split, tightest_p
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.validity import Invalid, tolerated, validate
+from ovcheck.plan.derived import is_large
 from ovcheck.plan.points import Block, can_batch
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.reference.node import point_call
@@ -60,6 +61,9 @@ def variant_tests(variant: Variant, *, strict: bool) -> list[ProbeTests]:
 def probe_tests(experiment: Experiment, origin: Origin, names: TestNames, *, strict: bool) -> ProbeTests:
     """A few points as the probe declares them, and where it has more, all in batches if they can be."""
     result = ProbeTests(origin)
+    if is_large(experiment):  # these would take several times the room of all the others
+        result.left_out[LeftOut.LARGE] = experiment.points.count
+        return result
     settled = _settled_points(experiment, result.left_out, strict)
     count = sum(accepted.block.count for accepted in settled)
     has_many = count > MOST_DATA_SETS or way_of(experiment) is Way.BATCHED

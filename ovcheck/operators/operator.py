@@ -99,6 +99,10 @@ class Spec:
     silent_on_nan: bool = False  # the spec does not say, and numpy's convention is the truth
     random: Callable[[Node], bool] = lambda node: False  # whether the node may give random results
 
+    def is_trained(self, attribute: str) -> bool:
+        """Whether the attribute is data, such as a tree's thresholds, and so no setting."""
+        return attribute.startswith(self.trained)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Evaluation:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import filterfalse
 
 import numpy as np
 from onnx import defs
@@ -15,9 +16,11 @@ from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import Call
 from ovcheck.operators.probe import ProbeContext
+from ovcheck.operators.probes.real_sizes import LARGE, REAL_SIZE
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.operators.validity import Invalid, validate
+from ovcheck.plan.large import Growth
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.node import point_call
@@ -48,6 +51,40 @@ def with_dynamic_dimensions(context: ProbeContext, probed: Sequence[Experiment])
         if axes := _free_axes(points):
             points = replace(points, subject=_node(points).as_dynamic(axes))
             yield Experiment(points, _probe_name(base, DYNAMIC), base.tolerance)
+
+
+def with_large_tensors(context: ProbeContext, probed: Sequence[Experiment]) -> Iterator[Experiment]:
+    """A probe that is grown to a large size, unless there is a large one. Then that with open dimensions.
+
+    Its default session is also called at a second shape.
+    """
+    large = next((item for item in probed if is_large(item)), None)
+    if large is None:
+        large = _grown(context, probed)
+        if large is None:
+            return
+        yield large
+    if axes := Growth(large.points).open_axes():
+        points = replace(large.points, subject=_node(large.points).as_dynamic(axes))
+        yield Experiment(points, _probe_name(large, DYNAMIC), large.tolerance)
+
+
+def is_large(experiment: Experiment) -> bool:
+    return LARGE in experiment.probe.split(",")
+
+
+def _grown(context: ProbeContext, probed: Sequence[Experiment]) -> Experiment | None:
+    """The plainest probe of a real size, or else the plainest of all, with large tensors."""
+    fed = [item for item in probed if _fed_size(item.points)]
+    real = [item for item in fed if REAL_SIZE in item.probe.split(",")]
+    for base in filter(
+        None, (min(real, key=lambda item: item.probe.count(","), default=None), _plainest(fed))
+    ):
+        sources = {name: _unswept(context, source) for name, source in base.points.sources.items()}
+        growth = Growth(replace(base.points, sources=sources))
+        if lengths := growth.large_lengths():
+            return Experiment(growth.grown(context, lengths), _probe_name(base, LARGE), base.tolerance)
+    return None
 
 
 def with_other_types(
@@ -88,7 +125,7 @@ def with_optional_inputs(
         missing -= {formal for formal, name in zip(node.formal_inputs, node.inputs, strict=False) if name}
     if not missing:
         return
-    for item in further:
+    for item in filterfalse(is_large, further):
         types = _input_types(signature, item.points)
         if given := {name for name in missing if name in types and types[name] == dtype}:
             missing -= given

@@ -1,4 +1,4 @@
-"""A graph's inputs at another size, where it has dynamic dimensions."""
+"""A subject's inputs at another size, where it has dynamic dimensions."""
 
 import math
 from collections.abc import Callable, Collection, Iterator
@@ -8,7 +8,8 @@ import numpy as np
 
 from ovcheck import limits
 from ovcheck.ir.build import INVALID_MODEL
-from ovcheck.ir.graph import Graph, declared_shape
+from ovcheck.ir.graph import Graph, Subject, declared_shape
+from ovcheck.ir.node import Node
 from ovcheck.operators.signature import shape_inputs
 from ovcheck.plan.points import Block, single_block
 
@@ -21,14 +22,12 @@ Change = Callable[[int], int]  # from a dimension's size to another
 
 def other_sizes(block: Block) -> Iterator[Block]:
     """The block's first point, repeated or cut along its dynamic axes, in sizes that ONNX accepts."""
-    graph = block.subject
-    if not isinstance(graph, Graph):
-        return
-    dimensions = _dynamic_axes(graph, block)
+    subject = block.subject
+    dimensions = _dynamic_axes(subject, block) if isinstance(subject, Graph) else _open_axes(subject, block)
     if not dimensions:
         return
     tried = []
-    attempts = product(_dimensions_to_change(dimensions), _changes(graph))
+    attempts = product(_dimensions_to_change(dimensions), _changes(subject))
     for chosen, change in islice(attempts, _MOST_ATTEMPTS):
         resized = _resized(block, dimensions, chosen, change)
         if resized is None:
@@ -64,12 +63,22 @@ def _doubled(size: int) -> int:
     return 2 * size
 
 
-def _changes(graph: Graph) -> list[Change]:
+def _changes(subject: Subject) -> list[Change]:
     """The changes of size, in the order in which they are tried."""
-    weights = sum(math.prod(weight.dims) for weight in graph.model.graph.initializer)
-    if weights > _COSTLY_WEIGHTS:
-        return [_halved, _one_more, _doubled]
+    if isinstance(subject, Graph):
+        weights = sum(math.prod(weight.dims) for weight in subject.model.graph.initializer)
+        if weights > _COSTLY_WEIGHTS:
+            return [_halved, _one_more, _doubled]
     return [_one_more, _halved, _doubled]
+
+
+def _open_axes(node: Node, block: Block) -> Dimensions:
+    """The axes that a lone node leaves open. Those of one length are taken for one dimension."""
+    tensors = block.tensors
+    return {
+        name: {axis: f"length {tensors[name].shape[axis]}" for axis in axes}
+        for name, axes in node.dynamic_axes.items()
+    }
 
 
 def _dynamic_axes(graph: Graph, block: Block) -> Dimensions:

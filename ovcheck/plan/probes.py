@@ -104,8 +104,10 @@ def probe_experiments(
         written.append(experiment)
         yield experiment
     if context.main_opset and context.main_dtype:
-        yield from derived.with_other_types(signature, context, written, overrides.constants)
-        yield from derived.with_dynamic_dimensions(context, written)
+        small = [item for item in written if not derived.is_large(item)]
+        yield from derived.with_other_types(signature, context, small, overrides.constants)
+        yield from derived.with_dynamic_dimensions(context, small)
+        yield from derived.with_large_tensors(context, written)
     elif context.main_opset:
         further = _written_experiments(signature, replace(context, main_dtype=True), overrides)
         yield from derived.with_optional_inputs(signature, context.dtype, written, further)

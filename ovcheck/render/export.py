@@ -15,6 +15,7 @@ _WHY = {
     LeftOut.SEVERAL_RESULTS: "several results are right",
     LeftOut.SUBNORMAL: "flushing a subnormal gives another result",
     LeftOut.NOT_SAMPLED: "a sample stands for them",
+    LeftOut.LARGE: "its tensors are too large for files",
 }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ovcheck.ir import schemas
+from ovcheck.operators.registry import operator
 from ovcheck.render.causes import explain_cause
 from ovcheck.render.finding import FindingText
 from ovcheck.render.run import at_opsets
@@ -90,7 +91,7 @@ def _title(members: Sequence[Member], ops: Sequence[str], cause: str | None) -> 
     if finding.trigger:
         head = _head_by_trigger(run, finding, finding.trigger, ops)
     else:
-        call = _attributes_text(finding) + _variants_text(members)
+        call = _attributes_text(run, finding) + _variants_text(members)
         head = f"{_subject_text(run, finding)} {_what(finding)}{call}"
     head += _neighbours_text(finding)
     why = _why(finding, cause)
@@ -163,10 +164,12 @@ def _what(finding: Finding) -> str:
     return what + text.swept_range if len(finding.ranges) == 1 else what
 
 
-def _attributes_text(finding: Finding) -> str:
+def _attributes_text(run: Run, finding: Finding) -> str:
     """The attributes of a probe's call whose trigger is not known. A cause says more than they would."""
     if finding.cause or finding.ops or not finding.probe or not finding.example:
         return ""
+    if operator(run.op).spec.trained:  # its attributes would fill many lines
+        return f" on the probe '{finding.probe}'"
     attributes = [
         f"{name}={clipped(show(value), _VALUE_CHARACTERS)}"
         for name, value in finding.example.attributes.items()

@@ -18,6 +18,7 @@ class LeftOut(StrEnum):
     SEVERAL_RESULTS = "several-results"
     SUBNORMAL = "subnormal"
     NOT_SAMPLED = "not-sampled"
+    LARGE = "large"
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from msgspec import structs
 from ovcheck.engine.trial import Trial
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.graph import Graph
+from ovcheck.operators.registry import operator
 from ovcheck.results.counterexample import Counterexample
 from ovcheck.results.kinds import NO_RESULT, STRAY_MEMORY, UNWRITTEN, FindingKind, Severity
 from ovcheck.results.report import Finding
@@ -54,6 +55,8 @@ def trace(runner: Runner, finding: Finding, call: Counterexample, *, only_nodes:
     is_slight = smallest.symptom == SLIGHTLY_OFF and first_symptom != SLIGHTLY_OFF
     severity = Severity.ACCURACY if is_slight else finding.severity
     root = root_of(search, () if handed else finding.passes, severity)
+    if is_lone(smallest.draft) and operator(smallest.draft.ops[0]).spec.trained and not search.shown.cures:
+        return Traced(root, ops=tuple(smallest.draft.ops))  # its probe's name tells more than a trigger would
     is_serious_node = severity is Severity.SERIOUS and is_lone(smallest.draft)
     if is_serious_node:
         search.try_other_sizes()

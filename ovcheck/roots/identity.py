@@ -101,6 +101,8 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     if Need.EMPTY in traits:
         shares_kernel = shown.unwritten and operator(op).numerics.quantized_product
         return "quantized product" if shares_kernel else op, symptom.kind, Need.EMPTY
+    if operator(op).spec.trained and not symptom.error:
+        return _root_of_trained_model(search, op, traits)
     if is_serious and not traits and len(settings) == 1 and _may_be_unimplemented(settings[0], search):
         return op, *keys  # a setting that is not implemented gives wrong values, wrong shapes and errors
     if is_serious and not settings and traits == [Need.VECTOR]:
@@ -121,6 +123,14 @@ def _root_of_one_node(search: TriggerSearch, op: str, severity: Severity) -> Roo
     # Each axis of such a node can shrink to 1, so the fault needs those that have not.
     sizes = {size for shape in shapes for size in shape if size > 1 and symptom.kind is not FindingKind.CRASH}
     return op, symptom.kind, symptom.severity, ranks, *sorted(sizes)
+
+
+def _root_of_trained_model(search: TriggerSearch, op: str, traits: Sequence[str]) -> Root | None:
+    """None unless a setting cures it, as no experiment changes the trees or the weights."""
+    if not search.shown.cures:
+        return None
+    cures = sorted(setting.key for setting in search.shown.cures)
+    return op, cures, bool(search.shown.ignored), [trait for trait in traits if trait not in ORDINARY_VALUES]
 
 
 def _may_be_unimplemented(setting: NodeSetting, search: TriggerSearch) -> bool:

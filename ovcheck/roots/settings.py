@@ -71,8 +71,9 @@ def values_text(tensor: Array) -> str:
 
 
 def changed_attributes(node: Node) -> list[str]:
-    """The names of the attributes that differ from their defaults."""
-    return sorted(item.partition("=")[0] for item in settings_of(node))
+    """The names of the attributes that differ from their defaults, less those of a trained model."""
+    names = (item.partition("=")[0] for item in settings_of(node))
+    return sorted(name for name in names if not operator(node.op).spec.is_trained(name))
 
 
 def optional_settings(draft: Draft) -> Iterator[NodeSetting]:

@@ -11,7 +11,8 @@ from ovcheck.numerics.edges import edges
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.ml.probe_parts import label_lists, rounded_normal, weights
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.layouts import distinct
+from ovcheck.operators.probes.layouts import distinct, is_main_variant
+from ovcheck.operators.probes.real_sizes import LARGE
 from ovcheck.operators.probes.strings import WORDS, strings
 from ovcheck.operators.probes.values import LARGE_INTEGERS
 
@@ -110,6 +111,9 @@ def feature_vectorizer(context: ProbeContext) -> Iterator[Probe]:
     ):
         yield Probe(hazard, [distinct(context, rows, width) for width in widths], {"inputdimensions": widths})
     yield Probe("vector", [distinct(context, 3), distinct(context, 2)], {"inputdimensions": [3, 2]})
+    if is_main_variant(context):
+        widths = [365, 17]
+        yield Probe(LARGE, [context.normal(363, width) for width in widths], {"inputdimensions": widths})
 
 
 def _keys_and_others(context: ProbeContext, dtype: DType) -> tuple[Array, Array]:

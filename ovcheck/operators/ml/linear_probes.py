@@ -6,10 +6,15 @@ from itertools import product
 from typing import Any
 
 from ovcheck.operators import Array
-from ovcheck.operators.ml.common import TRANSFORMS
-from ovcheck.operators.ml.probe_parts import FEATURES, ROWS, label_lists, rounded_normal, weights
+from ovcheck.operators.ml.probe_parts import (
+    FEATURES,
+    ROWS,
+    label_lists,
+    rounded_normal,
+    transforms_of,
+    weights,
+)
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import joined_hazards
 from ovcheck.operators.probes.real_sizes import REAL_SIZE
 
 Attributes = dict[str, Any]
@@ -28,22 +33,17 @@ def _linear(context: ProbeContext, scores: int, features: int = FEATURES) -> Att
     return {"coefficients": weights(context, scores * features), "intercepts": weights(context, scores)}
 
 
-def _transforms(context: ProbeContext, scores: int, others: Attributes, hazard: str) -> Iterator[Probe]:
+def _transforms(context: ProbeContext, scores: int, others: Attributes) -> Iterator[Probe]:
     """A linear model with each transform."""
-    for transform in TRANSFORMS[1:]:
-        model = _linear(context, scores)
+    for hazard, transform in transforms_of(scores):
+        model = _linear(context, scores) | others | {"post_transform": transform}
         if transform == "PROBIT":  # it takes probabilities
-            coefficients = weights(context, scores * FEATURES, -0.03, 0.03)
-            model = {"coefficients": coefficients, "intercepts": weights(context, scores, 0.3, 0.7)}
-        name = joined_hazards(f"post_transform={transform}", hazard)
-        yield Probe(name, _rows(context), {**model, **others, "post_transform": transform})
-    if scores > 1:
-        for transform in ("SOFTMAX", "LOGISTIC"):
-            large = {
-                "coefficients": weights(context, scores * FEATURES, -100, 100),
-                "post_transform": transform,
-            }
-            yield Probe("large-scores", _rows(context), {**_linear(context, scores), **large, **others})
+            model["coefficients"] = weights(context, scores * FEATURES, -0.03, 0.03)
+            model["intercepts"] = weights(context, scores, 0.3, 0.7)
+        yield Probe(hazard, _rows(context), model)
+        if scores > 2 and transform in ("SOFTMAX", "LOGISTIC"):
+            large = {"coefficients": weights(context, scores * FEATURES, -100, 100)}
+            yield Probe(f"{hazard},overflow", _rows(context), model | large)
 
 
 def _layouts(context: ProbeContext, scores: int, others: Attributes) -> Iterator[Probe]:
@@ -60,7 +60,7 @@ def linear_regressor(context: ProbeContext) -> Iterator[Probe]:
         others = {"targets": targets}
         yield Probe("ordinary", _rows(context), _linear(context, targets) | others)
         if context.main_dtype:
-            yield from _transforms(context, targets, others, "")
+            yield from _transforms(context, targets, others)
             yield from _layouts(context, targets, others)
 
 
@@ -73,7 +73,7 @@ def linear_classifier(context: ProbeContext) -> Iterator[Probe]:
         yield Probe(
             "multi_class=1", _rows(context), {**_linear(context, classes), **labels, "multi_class": 1}
         )
-        yield from _transforms(context, classes, labels, "")
+        yield from _transforms(context, classes, labels)
         yield from _layouts(context, classes, labels)
         for hazard, other_labels in label_lists("classlabels_ints", classes):
             yield Probe(hazard, _rows(context), _linear(context, classes) | other_labels)
@@ -111,9 +111,9 @@ def svm_regressor(context: ProbeContext) -> Iterator[Probe]:
     yield Probe("no-support-vectors", _rows(context), linear)
     yield Probe("vector", [rounded_normal(context, FEATURES)], _svm_regressor(context, "RBF"))
     probabilities = {"coefficients": weights(context, _SUPPORT_VECTORS, -0.08, 0.08), "rho": [0.5]}
-    for transform in TRANSFORMS[1:]:
+    for hazard, transform in transforms_of(1):
         model = _svm_regressor(context, "RBF") | probabilities | {"post_transform": transform}
-        yield Probe(f"post_transform={transform}", _rows(context), model)
+        yield Probe(hazard, _rows(context), model)
 
 
 def _svm_classifier(context: ProbeContext, kernel: str, classes: int, features: int = FEATURES) -> Attributes:
@@ -147,10 +147,10 @@ def svm_classifier(context: ProbeContext) -> Iterator[Probe]:
         for hazard, other_labels in label_lists("classlabels_ints", classes):
             yield Probe(hazard, _rows(context), model | other_labels)
     probabilities = {"coefficients": weights(context, 12, -0.08, 0.08), "rho": [0.5] * 3}
-    for transform in TRANSFORMS[1:]:
+    for hazard, transform in transforms_of(3):
         model = _svm_classifier(context, "RBF", 3) | labels(3) | {"post_transform": transform}
         if transform == "PROBIT":
             model |= probabilities
-        yield Probe(f"post_transform={transform}", _rows(context), model)
-    wide = _svm_classifier(context, "RBF", 4, _MANY_FEATURES) | labels(4)
+        yield Probe(hazard, _rows(context), model)
+    wide = _svm_classifier(context, "RBF", 2, _MANY_FEATURES) | labels(2)
     yield Probe(REAL_SIZE, _rows(context, _MANY_FEATURES), wide)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, product
+from itertools import count, cycle, product
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ovcheck.ir.schemas import schema_at
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.constraints.trees import AGGREGATES, COMPARISONS, MODES
 from ovcheck.operators.ml.common import TRANSFORMS
-from ovcheck.operators.ml.probe_parts import FEATURES, ROWS, label_lists, rounded_normal
+from ovcheck.operators.ml.probe_parts import FEATURES, ROWS, label_lists, rounded_normal, transforms_of
 from ovcheck.operators.ml.seeded_trees import (
     THRESHOLDS,
     Attributes,
@@ -30,7 +30,8 @@ from ovcheck.operators.ml.seeded_trees import (
     whole_number,
 )
 from ovcheck.operators.probe import Probe, ProbeContext
-from ovcheck.operators.probes.layouts import is_main_variant, joined_hazards
+from ovcheck.operators.probes.layouts import is_main_variant
+from ovcheck.operators.probes.real_sizes import REAL_SIZE
 
 _ORDERS = (true_first, false_first, by_level, children_first)
 _TREES = 3
@@ -38,7 +39,7 @@ _DEPTH = 2
 _SEVERAL = 3  # targets or classes; runtimes have other code for one target, and for two classes
 # Trees, rows and features. ONNX Runtime shares out the trees of one row from 80 trees, and over 50 rows
 # either the trees or, if they are few, the rows. Each call is large enough for a default session.
-_THREADED = ((90, 1, 8200), (90, 141, 60), (1, 141, 60))
+_THREADED = ((90, 141, 60), (90, 1, 8200), (1, 141, 60))
 # Runtimes keep small whole numbers as the bits of a mask, and others in a set or as a chain of branches.
 _CATEGORIES = {
     "small": [1, 3, 4, 9],
@@ -133,18 +134,20 @@ def _comparisons(forests: _Forests) -> Iterator[Probe]:
         yield forests.probe("infinity", forests.trees(), extremes)
 
 
-def _transforms(forests: _Forests, hazard: str = "") -> Iterator[Probe]:
-    for transform in TRANSFORMS[1:]:
-        # PROBIT takes probabilities, so the weights of all trees must add up to less than 1.
-        fitting = replace(forests, weights=(0.01, 0.3)) if transform == "PROBIT" else forests
-        name = joined_hazards(f"post_transform={transform}", hazard)
-        yield fitting.probe(name, fitting.trees(), **forests.choice("post_transform", transform))
-    if forests.targets > 1:
-        first_only = [full_tree(forests.context, _DEPTH, FEATURES, replace(forests, targets=1).votes)]
-        yield forests.probe("zero-scores", first_only, **forests.choice("post_transform", "SOFTMAX_ZERO"))
-        large = replace(forests, weights=(-200, 200))
-        for transform in ("SOFTMAX", "LOGISTIC"):
-            yield large.probe("large-scores", large.trees(), **forests.choice("post_transform", transform))
+def _transforms(forests: _Forests) -> Iterator[Probe]:
+    # PROBIT takes probabilities, so the weights of all trees must add up to less than 1.
+    shares = replace(forests, weights=(0.01, 0.3))
+    large = replace(forests, weights=(-200, 200))
+    for hazard, transform in transforms_of(forests.targets):
+        attributes = forests.choice("post_transform", transform)
+        fitting = shares if transform == "PROBIT" else forests
+        yield fitting.probe(hazard, fitting.trees(), **attributes)
+        if forests.targets < _SEVERAL or not forests.context.main_opset:
+            continue
+        if transform == "SOFTMAX_ZERO":  # the last target gets no vote
+            yield forests.probe(f"{hazard},zeros", replace(shares, targets=2).trees(), **attributes)
+        elif transform != "PROBIT":
+            yield large.probe(f"{hazard},overflow", large.trees(), **attributes)
 
 
 def _uneven_trees(forests: _Forests) -> list[Tree]:
@@ -276,7 +279,7 @@ def _in_float64(forests: _Forests) -> Iterator[Probe]:
 def _threaded(forests: _Forests, settings: Sequence[Attributes]) -> Iterator[Probe]:
     for number, rows, features in _THREADED:
         trees = forests.trees(number, features)
-        probe = forests.probe("real-size", trees, rounded_normal(forests.context, rows, features))
+        probe = forests.probe(REAL_SIZE, trees, rounded_normal(forests.context, rows, features))
         for attributes in settings if number > 1 else settings[:1]:
             yield replace(probe, attributes={**probe.attributes, **attributes})
 
@@ -344,9 +347,15 @@ def _two_classes(context: ProbeContext) -> Iterator[Probe]:
     logits = _ClassForests(context, 1)
     positive = _ClassForests(context, 1, (0.3, 2))
     logistic: Attributes = {"post_transform": "LOGISTIC"}
-    yield both.probe("two-scores", both.trees())
-    yield both.probe("two-scores,base_values", both.trees(), base_values=_base_values(both))
-    yield from _transforms(both, "two-scores")
+
+    def stump(first: float, second: float) -> list[Tree]:
+        """The two classes get these scores, or each other's."""
+        return [TreeBranch(0, 0.0, TreeLeaf([(0, first), (1, second)]), TreeLeaf([(0, second), (1, first)]))]
+
+    for scores in ((0.25, 0.75), (-1.5, 1.5), (-2.0, -0.5), (1.0, 3.0)):
+        yield both.probe("two-scores", stump(*scores))
+    yield both.probe("two-base-values", stump(-1.5, 1.5), base_values=[0.25, -0.5])
+    yield from _transforms(both)
     yield shares.probe("one-share", shares.trees())
     yield logits.probe("one-logit", logits.trees(), **logistic)
     yield logits.probe("one-logit,base_values", logits.trees(), base_values=[0.75], **logistic)
@@ -383,8 +392,13 @@ def classifier(context: ProbeContext) -> Iterator[Probe]:
         "class-with-no-vote", [*boosted[:2], TreeBranch(2, 0.0, TreeLeaf([]), forests.leaf())]
     )
     # Unlike a regressor's, a classifier's node ids need not start at 0 or rise.
-    for numbering in (count(), count(100, -3)):
+    numberings = {
+        "ids-run-on": count(),
+        "ids-unordered": cycle([0, 6, 3, 1, 5, 2, 4]),
+        "ids-with-gaps": count(0, 3),
+    }
+    for hazard, numbering in numberings.items():
         attributes = by_id(forests.trees(), "class", numbering=numbering)
-        yield Probe("node-ids", [x], {"classlabels_int64s": list(range(_SEVERAL)), **attributes})
+        yield Probe(hazard, [x], {"classlabels_int64s": list(range(_SEVERAL)), **attributes})
     yield from _threaded(forests, [{}])
     yield from _threaded(_ClassForests(context, 1), [{"post_transform": "LOGISTIC", "base_values": [-0.5]}])

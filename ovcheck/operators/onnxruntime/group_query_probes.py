@@ -11,7 +11,7 @@ from ovcheck.operators import Array, dtypes
 from ovcheck.operators.onnxruntime.multi_head_probes import BATCH, LENGTH, biases, int32s, probe_of
 from ovcheck.operators.probe import Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import is_main_variant
-from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
+from ovcheck.operators.probes.real_sizes import HEAD, LARGE, REAL_SIZE, TOKENS
 
 # The last tokens of six, after a past that holds the others.
 _ONE_TOKEN: dict[str, Any] = {"lengths": [6], "queries": 1, "past": 5}
@@ -144,6 +144,7 @@ def _large_group_probes(context: ProbeContext) -> Iterator[Probe]:
     real: dict[str, Any] = {"heads": (9, 3), "size": HEAD, "do_rotary": 1, **_caches(context, 40, HEAD)}
     yield probe(f"do_rotary=1,prompt,{REAL_SIZE}", lengths=[19], queries=19, **real)
     yield probe(f"do_rotary=1,one-query,{REAL_SIZE}", lengths=[36], queries=1, past=35, packed=True, **real)
+    yield probe(LARGE, lengths=[131, 131], queries=131, heads=(9, 3), size=HEAD)
 
 
 def rotary_embedding(context: ProbeContext) -> Iterator[Probe]:

@@ -19,7 +19,7 @@ from ovcheck.operators.onnxruntime.steps import dynamic_steps, standard_call, st
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.quantized import any_bytes, scale
-from ovcheck.operators.probes.real_sizes import REAL_SIZE
+from ovcheck.operators.probes.real_sizes import LARGE, REAL_SIZE
 from ovcheck.operators.registry import operator
 from ovcheck.operators.standard.recurrent import COUPLED_GATES, NOISE_BUDGET, Disturbance, recurrent
 
@@ -148,6 +148,8 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, "peepholes,states", shape)
     yield _probe(context, "fed", shape)
     yield _probe(context, f"{REAL_SIZE},per-channel", (16, 1, 80), hidden=64)
+    if context.main_dtype:
+        yield _probe(context, f"{LARGE},per-channel", (3, 67, 660), hidden=32)
 
 
 OPERATORS = (

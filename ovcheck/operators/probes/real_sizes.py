@@ -1,14 +1,16 @@
 """Probes at the sizes of real models, where runtimes block, tile and split their work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ovcheck.ir.schemas import schema_at
 from ovcheck.operators import Array
-from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.layouts import Attributes, hazard_of, is_main_or_new_opset, is_main_variant
 
 REAL_SIZE = "real-size"
+LARGE = "large-tensor"  # the hazard of a probe with that many elements in a fed input or an output:
+LARGE_ELEMENTS = 2**17  # ONNX Runtime splits an Add over threads from about half as many
 HIDDEN, HEAD = 768, 64  # as in BERT and GPT-2
 TOKENS = 5  # a block of rows and a tail. More would need a default session, which costs ten times as much.
 _EXPORTED_OPSET = 17  # it stands for the opset of most exported models
@@ -19,6 +21,17 @@ T = TypeVar("T")
 def real_hazard(attributes: Attributes, *ignored: str) -> str:
     """The name of a real-size probe with these attributes."""
     return f"{REAL_SIZE},{hazard_of(attributes, *ignored)}".removesuffix(",defaults")
+
+
+def with_large(source: ProbeSource, large: Callable[[ProbeContext], Probe]) -> ProbeSource:
+    """The probes of the source, and for the main variant a large one. Without it, a small one is grown."""
+
+    def probes(context: ProbeContext) -> Iterator[Probe]:
+        yield from source(context)
+        if is_main_variant(context):
+            yield large(context)
+
+    return probes
 
 
 def long_rows(

@@ -25,7 +25,9 @@ from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import data_movement, unspecified
 from ovcheck.operators.operator import Convention, Reference
 from ovcheck.operators.pointwise import integer_result
+from ovcheck.operators.probes.real_sizes import with_large
 from ovcheck.operators.standard import indexing_probes as probes
+from ovcheck.operators.standard import large_probes
 
 # For each element that a call reads or writes, its position in the flattened data; or why there is none.
 Places = Callable[[Call], Array | str]
@@ -259,7 +261,7 @@ OPERATORS = (
         "GatherElements",
         _reading(_element_places),
         EXACT,
-        probes.gather_elements,
+        with_large(probes.gather_elements, large_probes.gather_elements),
         spec=Spec(constraints=constraints.gather_elements),
         in_graphs=InGraphs(picks=True),
         fuzzing=ForFuzzing(draw="layouts.gather_elements"),
@@ -268,7 +270,7 @@ OPERATORS = (
         "GatherND",
         _reading(_tuple_places),
         EXACT,
-        probes.gather_tuples,
+        with_large(probes.gather_tuples, large_probes.gather_tuples),
         spec=Spec(constraints=constraints.gather_tuples),
         in_graphs=InGraphs(picks=True),
     ),
@@ -276,14 +278,14 @@ OPERATORS = (
         "Scatter",
         _writing(_element_places),
         EXACT,
-        probes.scatter_elements,
+        with_large(probes.scatter_elements, large_probes.scatter_elements),
         spec=Spec(constraints=constraints.scatter_elements),
     ),
     Operator(
         "ScatterElements",
         _writing(_element_places),
         _SCATTER,
-        probes.scatter_elements,
+        with_large(probes.scatter_elements, large_probes.scatter_elements),
         spec=Spec(
             constraints=constraints.scatter_elements, choices={"reduction": _REDUCTIONS}, silent_on_nan=True
         ),
@@ -292,7 +294,7 @@ OPERATORS = (
         "ScatterND",
         _writing(_tuple_places),
         _SCATTER,
-        probes.scatter_tuples,
+        with_large(probes.scatter_tuples, large_probes.scatter_tuples),
         spec=Spec(
             constraints=constraints.scatter_tuples, choices={"reduction": _REDUCTIONS}, silent_on_nan=True
         ),
@@ -301,7 +303,7 @@ OPERATORS = (
         "Slice",
         _slice,
         EXACT,
-        probes.slices,
+        with_large(probes.slices, large_probes.slices),
         spec=Spec(constraints=constraints.slices, constant_inputs=_SLICE_INPUTS),
         in_graphs=InGraphs(keeps_values=True, moves="first", carries_sizes=True),
         fuzzing=ForFuzzing(draw="layouts.slices"),
@@ -313,7 +315,11 @@ OPERATORS = (
         probes.one_hot,
         spec=Spec(constraints=constraints.one_hot, constant_inputs=("depth",)),
     ),
-    data_movement("Compress", probes.compress, spec=Spec(constraints=constraints.compress)),
+    data_movement(
+        "Compress",
+        with_large(probes.compress, large_probes.compress),
+        spec=Spec(constraints=constraints.compress),
+    ),
     data_movement("Trilu", probes.triangles, spec=Spec(constraints=constraints.triangle)),
     data_movement(
         "ReverseSequence",

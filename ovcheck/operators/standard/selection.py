@@ -32,7 +32,9 @@ from ovcheck.operators.probes.layouts import (
     is_main_variant,
     settings_to_probe,
 )
+from ovcheck.operators.probes.real_sizes import with_large
 from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
+from ovcheck.operators.standard import large_probes
 
 
 def _top_k(call: Call) -> list[Truth]:
@@ -238,18 +240,24 @@ OPERATORS = (
         "TopK",
         _top_k,
         EXACT,
-        _top_k_probes,
+        with_large(_top_k_probes, large_probes.top_k),
         spec=Spec(constraints=constraints.top_k, constant_inputs=("K",), silent_on_nan=True),
         in_graphs=InGraphs(picks=True),
         fuzzing=ForFuzzing(draw="layouts.top_k"),
     ),
     Operator("Unique", _unique, EXACT, _unique_probes, spec=Spec(constraints=constraints.unique)),
-    Operator("NonZero", _non_zero, EXACT, _non_zero_probes, spec=Spec(constraints=constraints.non_zero)),
+    Operator(
+        "NonZero",
+        _non_zero,
+        EXACT,
+        with_large(_non_zero_probes, large_probes.non_zero),
+        spec=Spec(constraints=constraints.non_zero),
+    ),
     Operator(
         "NonMaxSuppression",
         _suppress,
         EXACT,
-        _suppress_probes,
+        with_large(_suppress_probes, large_probes.suppress),
         spec=Spec(constraints=constraints.suppress, readings=_suppress_readings),
     ),
 )

@@ -30,6 +30,8 @@ from ovcheck.operators.probes.layouts import (
     is_main_variant,
     settings_to_probe,
 )
+from ovcheck.operators.probes.real_sizes import with_large
+from ovcheck.operators.standard import large_probes
 
 _WINDOW_ULPS = 32.0  # of 1 in float32, in which the function bodies take the angles and their cosines
 # The weights of cos(0), cos(t) and cos(2t), as the operators' function bodies give them.
@@ -234,7 +236,7 @@ OPERATORS = (
             name,
             _window,
             _WINDOW,
-            _window_probes,
+            with_large(_window_probes, large_probes.window),
             spec=Spec(constraints=constraints.window, constant_inputs=("size",)),
         )
         for name in _COSINE_SUMS

@@ -16,7 +16,6 @@ _PATTERNS = {
     "any-character": r".{1,3}",  # a character may have several bytes, and a line break is none
     "not-ascii": r"[^a-z]+|été",
     "anchors": r"^c.*t$",
-    "flags": r"(?is)dog|a.b",
     "repeats": r"(ab)*?x*",
 }
 _SENTENCES = ("a b c", "one", " lead", "two  gaps", "a,b,,c", ",", "a--b---c", "été,日本語 🙂")
@@ -42,6 +41,7 @@ def full_match(context: ProbeContext) -> Iterator[Probe]:
     x = strings(*WORDS, "a", "ab", "abab", "a\nb", "cat\n", "concat", "12", "1234").reshape(4, 4)
     for hazard, pattern in _PATTERNS.items():
         yield Probe(hazard, [x], {"pattern": pattern})
+    yield Probe("flags", [strings("Dog", "dog", "a\nb", "cat")], {"pattern": "(?is)dog|a.b"})
     yield Probe("empty", [strings()], {"pattern": "a"})
 
 
@@ -105,7 +105,8 @@ def tf_idf(context: ProbeContext) -> Iterator[Probe]:
         yield probe(f"mode={mode},weights", mode=mode, weights=weights)
     shuffled = [3, 0, 7, 1, 6, 2, 5, 4]
     yield probe("ngram_indexes", ngram_indexes=[2 * index for index in shuffled])
-    yield probe("ngram_indexes,weights", mode="TFIDF", ngram_indexes=shuffled, weights=weights)
+    if context.main_dtype:
+        yield probe("ngram_indexes,weights", mode="TFIDF", ngram_indexes=shuffled, weights=weights)
     yield probe("short-rows", (3, 2), min_gram_length=2)
 
 

@@ -36,6 +36,8 @@ from ovcheck.operators.probes.layouts import (
     is_main_variant,
     settings_to_probe,
 )
+from ovcheck.operators.probes.real_sizes import with_large
+from ovcheck.operators.standard import large_probes
 from ovcheck.operators.standard.convolution import per_channel
 
 _FAR = 2.0**20  # float32 keeps almost no fraction of a coordinate beyond this
@@ -290,7 +292,7 @@ OPERATORS = (
         "AffineGrid",
         _affine_grid,
         _AFFINE_BUDGET,
-        _affine_probes,
+        with_large(_affine_probes, large_probes.affine_grid),
         spec=Spec(constraints=constraints.affine_grid, constant_inputs=("size",)),
     ),
     Operator(
