@@ -21,6 +21,7 @@ _SPLIT_ELEMENTS = 2**13
 # More repeats find rarer races, and cost time. A session's later points get fewer, because there may be many.
 _REPEATS = 128
 _LATER_REPEATS = 32
+_LARGE_REPEATS = 3  # of a scan's large probes, which every operator has, and whose calls are slow
 SIZES_TRIED = 4  # each costs a pass through the reference
 
 
@@ -111,6 +112,8 @@ class DefaultSessions:
         calls = default_calls(trial.target)
         if last and (isinstance(block.subject, Graph) or block.subject.dynamic):
             calls = later_calls(trial.target, last)
+        if self.experiment.is_large:
+            calls = calls._replace(repeats=_LARGE_REPEATS)
         self._last[target] = block.point(block.count - 1)
         return trial.with_calls(calls).check(expected)
 

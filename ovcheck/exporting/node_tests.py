@@ -18,7 +18,6 @@ from ovcheck.exporting.tolerances import Needs, TolerancePair, split, tightest_p
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.validity import Invalid, tolerated, validate
-from ovcheck.plan.derived import is_large
 from ovcheck.plan.points import Block, can_batch
 from ovcheck.plan.variant import Experiment, Variant
 from ovcheck.reference.node import point_call
@@ -61,7 +60,7 @@ def variant_tests(variant: Variant, *, strict: bool) -> list[ProbeTests]:
 def probe_tests(experiment: Experiment, origin: Origin, names: TestNames, *, strict: bool) -> ProbeTests:
     """A few points as the probe declares them, and where it has more, all in batches if they can be."""
     result = ProbeTests(origin)
-    if is_large(experiment):  # these would take several times the room of all the others
+    if experiment.is_large:  # these would take several times the room of all the others
         result.left_out[LeftOut.LARGE] = experiment.points.count
         return result
     settled = _settled_points(experiment, result.left_out, strict)

@@ -13,6 +13,9 @@ from ovcheck.numerics import Array, DType, dtypes, seeded
 from ovcheck.numerics.sources import Listed, Swept
 from ovcheck.numerics.ulp import round_to
 
+LARGE = "large-tensor"  # the hazard of a probe that has LARGE_ELEMENTS in a fed input or an output
+LARGE_ELEMENTS = 2**17  # ONNX Runtime splits an Add over threads from about half as many
+
 
 @dataclass(frozen=True)
 class Probe:

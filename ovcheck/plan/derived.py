@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import filterfalse
 
 import numpy as np
 from onnx import defs
@@ -15,8 +14,8 @@ from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import Call
-from ovcheck.operators.probe import ProbeContext
-from ovcheck.operators.probes.real_sizes import LARGE, REAL_SIZE
+from ovcheck.operators.probe import LARGE, ProbeContext
+from ovcheck.operators.probes.real_sizes import REAL_SIZE
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.operators.validity import Invalid, validate
@@ -58,7 +57,7 @@ def with_large_tensors(context: ProbeContext, probed: Sequence[Experiment]) -> I
 
     Its default session is also called at a second shape.
     """
-    large = next((item for item in probed if is_large(item)), None)
+    large = next((item for item in probed if item.is_large), None)
     if large is None:
         large = _grown(context, probed)
         if large is None:
@@ -69,17 +68,12 @@ def with_large_tensors(context: ProbeContext, probed: Sequence[Experiment]) -> I
         yield Experiment(points, _probe_name(large, DYNAMIC), large.tolerance)
 
 
-def is_large(experiment: Experiment) -> bool:
-    return LARGE in experiment.probe.split(",")
-
-
 def _grown(context: ProbeContext, probed: Sequence[Experiment]) -> Experiment | None:
     """The plainest probe of a real size, or else the plainest of all, with large tensors."""
     fed = [item for item in probed if _fed_size(item.points)]
     real = [item for item in fed if REAL_SIZE in item.probe.split(",")]
-    for base in filter(
-        None, (min(real, key=lambda item: item.probe.count(","), default=None), _plainest(fed))
-    ):
+    plainest_real = min(real, key=lambda item: item.probe.count(","), default=None)
+    for base in filter(None, (plainest_real, _plainest(fed))):
         sources = {name: _unswept(context, source) for name, source in base.points.sources.items()}
         growth = Growth(replace(base.points, sources=sources))
         if lengths := growth.large_lengths():
@@ -125,7 +119,9 @@ def with_optional_inputs(
         missing -= {formal for formal, name in zip(node.formal_inputs, node.inputs, strict=False) if name}
     if not missing:
         return
-    for item in filterfalse(is_large, further):
+    for item in further:
+        if item.is_large:
+            continue
         types = _input_types(signature, item.points)
         if given := {name for name in missing if name in types and types[name] == dtype}:
             missing -= given

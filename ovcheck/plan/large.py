@@ -10,8 +10,7 @@ from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
 from ovcheck.operators import Call
-from ovcheck.operators.probe import ProbeContext
-from ovcheck.operators.probes.real_sizes import LARGE_ELEMENTS
+from ovcheck.operators.probe import LARGE_ELEMENTS, ProbeContext
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import shape_inputs
 from ovcheck.operators.validity import Invalid, validate
@@ -21,9 +20,7 @@ Shape = tuple[int, ...]
 Axes = frozenset[tuple[str, int]]  # of inputs, by name; they have one length, and can only grow together
 Lengths = Mapping[Axes, int]
 
-_GROWTH = (
-    1.1  # from one length that is tried to the next; a call may pass the wanted size by a few such steps
-)
+_GROWTH = 1.1  # from one length that is tried to the next, so that a call is not much larger than it must be
 _LARGE_OF_OBJECTS = 2**13  # strings or entries of maps, which are slow; so many get a default session
 _JITTER = 0.1  # the share by which the copies of one value differ
 
@@ -86,12 +83,9 @@ class Growth:
 
     def _has_only_numbers(self) -> bool:
         inputs = tuple(self._tensors[name].dtype if name else None for name in self._node.inputs)
-        outputs = zip(self._node.outputs, self._node.output_dtypes(inputs), strict=False)
-        used = [
-            *(tensor.dtype for tensor in self._tensors.values()),
-            *(dtype for name, dtype in outputs if name),
-        ]
-        return all(dtype is not None and dtype in dtypes.TYPES for dtype in used)
+        names = *self._node.inputs, *self._node.outputs
+        ports = zip(names, (*inputs, *self._node.output_dtypes(inputs)), strict=False)
+        return all(dtype is not None and dtype in dtypes.TYPES for name, dtype in ports if name)
 
     def open_axes(self) -> dict[str, list[int]]:
         """By fed input, the axes that can grow."""

@@ -104,7 +104,7 @@ def probe_experiments(
         written.append(experiment)
         yield experiment
     if context.main_opset and context.main_dtype:
-        small = [item for item in written if not derived.is_large(item)]
+        small = [item for item in written if not item.is_large]
         yield from derived.with_other_types(signature, context, small, overrides.constants)
         yield from derived.with_dynamic_dimensions(context, small)
         yield from derived.with_large_tensors(context, written)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ovcheck.judge.truth import Tolerance
 from ovcheck.numerics import Array
+from ovcheck.operators.probe import LARGE
 from ovcheck.plan.points import Points
 from ovcheck.results.remarks import Remark
 from ovcheck.results.report import Run
@@ -23,6 +24,11 @@ class Experiment:
     tolerance: Tolerance | None = None
     expect: Mapping[str, Array] = field(default_factory=dict)
     batched: bool = False  # batch even a few points
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is a probe that is large enough for runtimes to split it over threads."""
+        return LARGE in self.probe.split(",")
 
 
 @dataclass(frozen=True)

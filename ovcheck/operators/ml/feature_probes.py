@@ -10,9 +10,8 @@ from ovcheck.numerics import DType
 from ovcheck.numerics.edges import edges
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.ml.probe_parts import label_lists, rounded_normal, weights
-from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probe import LARGE, Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import distinct, is_main_variant
-from ovcheck.operators.probes.real_sizes import LARGE
 from ovcheck.operators.probes.strings import WORDS, strings
 from ovcheck.operators.probes.values import LARGE_INTEGERS
 

@@ -29,17 +29,16 @@ from ovcheck.operators.ml.seeded_trees import (
     true_first,
     whole_number,
 )
-from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probe import LARGE, LARGE_ELEMENTS, Probe, ProbeContext
 from ovcheck.operators.probes.layouts import is_main_variant
-from ovcheck.operators.probes.real_sizes import REAL_SIZE
 
 _ORDERS = (true_first, false_first, by_level, children_first)
 _TREES = 3
 _DEPTH = 2
 _SEVERAL = 3  # targets or classes; runtimes have other code for one target, and for two classes
 # Trees, rows and features. ONNX Runtime shares out the trees of one row from 80 trees, and over 50 rows
-# either the trees or, if they are few, the rows. Each call is large enough for a default session.
-_THREADED = ((90, 141, 60), (90, 1, 8200), (1, 141, 60))
+# either the trees or, if they are few, the rows.
+_THREADED = ((90, 331, 397), (90, 1, LARGE_ELEMENTS), (1, 331, 397))
 # Runtimes keep small whole numbers as the bits of a mask, and others in a set or as a chain of branches.
 _CATEGORIES = {
     "small": [1, 3, 4, 9],
@@ -279,7 +278,7 @@ def _in_float64(forests: _Forests) -> Iterator[Probe]:
 def _threaded(forests: _Forests, settings: Sequence[Attributes]) -> Iterator[Probe]:
     for number, rows, features in _THREADED:
         trees = forests.trees(number, features)
-        probe = forests.probe(REAL_SIZE, trees, rounded_normal(forests.context, rows, features))
+        probe = forests.probe(LARGE, trees, rounded_normal(forests.context, rows, features))
         for attributes in settings if number > 1 else settings[:1]:
             yield replace(probe, attributes={**probe.attributes, **attributes})
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ovcheck.operators import Array, dtypes
 from ovcheck.operators.onnxruntime.multi_head_probes import BATCH, LENGTH, biases, int32s, probe_of
-from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probe import LARGE, Probe, ProbeContext, ints
 from ovcheck.operators.probes.layouts import is_main_variant
-from ovcheck.operators.probes.real_sizes import HEAD, LARGE, REAL_SIZE, TOKENS
+from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS
 
 # The last tokens of six, after a past that holds the others.
 _ONE_TOKEN: dict[str, Any] = {"lengths": [6], "queries": 1, "past": 5}

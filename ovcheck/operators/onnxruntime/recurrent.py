@@ -17,9 +17,9 @@ from ovcheck.operators.constraints.check import Check, Shapes
 from ovcheck.operators.math.quantizing import real
 from ovcheck.operators.onnxruntime.steps import dynamic_steps, standard_call, standard_shapes
 from ovcheck.operators.operator import Convention
-from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probe import LARGE, Probe, ProbeContext
 from ovcheck.operators.probes.quantized import any_bytes, scale
-from ovcheck.operators.probes.real_sizes import LARGE, REAL_SIZE
+from ovcheck.operators.probes.real_sizes import REAL_SIZE
 from ovcheck.operators.registry import operator
 from ovcheck.operators.standard.recurrent import COUPLED_GATES, NOISE_BUDGET, Disturbance, recurrent
 

@@ -9,8 +9,6 @@ from ovcheck.operators.probe import Probe, ProbeContext, ProbeSource
 from ovcheck.operators.probes.layouts import Attributes, hazard_of, is_main_or_new_opset, is_main_variant
 
 REAL_SIZE = "real-size"
-LARGE = "large-tensor"  # the hazard of a probe with that many elements in a fed input or an output:
-LARGE_ELEMENTS = 2**17  # ONNX Runtime splits an Add over threads from about half as many
 HIDDEN, HEAD = 768, 64  # as in BERT and GPT-2
 TOKENS = 5  # a block of rows and a tail. More would need a default session, which costs ten times as much.
 _EXPORTED_OPSET = 17  # it stands for the opset of most exported models

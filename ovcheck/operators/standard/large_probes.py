@@ -7,8 +7,8 @@ import numpy as np
 
 from ovcheck.operators import Array
 from ovcheck.operators.constraints.recurrent import GATES
-from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes.real_sizes import HIDDEN, LARGE, LARGE_ELEMENTS
+from ovcheck.operators.probe import LARGE, LARGE_ELEMENTS, Probe, ProbeContext, ints
+from ovcheck.operators.probes.real_sizes import HIDDEN
 
 _ROWS = 363
 _COLUMNS = 365
