@@ -185,6 +185,7 @@ class Operator:
     domain: str = ""
     unprobed: str = ""  # why it has no probes
     probed_on_strings: bool = False  # its probes can make strings, so a scan has that variant too
+    large_as_exported: bool = False  # a runtime lacks some of its kernels at the default opset, but not at 17
     spec: Spec = Spec()
     evaluation: Evaluation = Evaluation()
     numerics: Numerics = Numerics()

@@ -14,12 +14,10 @@ from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import Call
-from ovcheck.operators.probe import LARGE, ProbeContext
-from ovcheck.operators.probes.real_sizes import REAL_SIZE
+from ovcheck.operators.probe import ProbeContext
 from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.operators.validity import Invalid, validate
-from ovcheck.plan.large import Growth
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 from ovcheck.reference.node import point_call
@@ -44,41 +42,12 @@ def check_points(points: Points) -> None:
 
 def with_dynamic_dimensions(context: ProbeContext, probed: Sequence[Experiment]) -> Iterator[Experiment]:
     """The plainest probe that feeds a tensor, in a model that leaves its dimensions open."""
-    if base := _plainest(item for item in probed if _fed_size(item.points)):
-        sources = {name: _unswept(context, source) for name, source in base.points.sources.items()}
+    if base := plainest(item for item in probed if fed_size(item.points)):
+        sources = {name: unswept(context, source) for name, source in base.points.sources.items()}
         points = replace(base.points, sources=sources)
         if axes := _free_axes(points):
             points = replace(points, subject=_node(points).as_dynamic(axes))
-            yield Experiment(points, _probe_name(base, DYNAMIC), base.tolerance)
-
-
-def with_large_tensors(context: ProbeContext, probed: Sequence[Experiment]) -> Iterator[Experiment]:
-    """A probe that is grown to a large size, unless there is a large one. Then that with open dimensions.
-
-    Its default session is also called at a second shape.
-    """
-    large = next((item for item in probed if item.is_large), None)
-    if large is None:
-        large = _grown(context, probed)
-        if large is None:
-            return
-        yield large
-    if axes := Growth(large.points).open_axes():
-        points = replace(large.points, subject=_node(large.points).as_dynamic(axes))
-        yield Experiment(points, _probe_name(large, DYNAMIC), large.tolerance)
-
-
-def _grown(context: ProbeContext, probed: Sequence[Experiment]) -> Experiment | None:
-    """The plainest probe of a real size, or else the plainest of all, with large tensors."""
-    fed = [item for item in probed if _fed_size(item.points)]
-    real = [item for item in fed if REAL_SIZE in item.probe.split(",")]
-    plainest_real = min(real, key=lambda item: item.probe.count(","), default=None)
-    for base in filter(None, (plainest_real, _plainest(fed))):
-        sources = {name: _unswept(context, source) for name, source in base.points.sources.items()}
-        growth = Growth(replace(base.points, sources=sources))
-        if lengths := growth.large_lengths():
-            return Experiment(growth.grown(context, lengths), _probe_name(base, LARGE), base.tolerance)
-    return None
+            yield Experiment(points, probe_name(base, DYNAMIC), base.tolerance)
 
 
 def with_other_types(
@@ -182,24 +151,24 @@ def _distinguishing_hazards(experiment: Experiment) -> list[str]:
     return [feature for feature in experiment.probe.split(",") if feature not in _PLAIN]
 
 
-def _probe_name(base: Experiment, feature: str) -> str:
+def probe_name(base: Experiment, feature: str) -> str:
     return ",".join([*_distinguishing_hazards(base), feature])
 
 
-def _fed_size(points: Points) -> int:
+def fed_size(points: Points) -> int:
     """The number of elements of the largest fed input that has a dimension."""
     tensors = points.first_block().tensors.items()
     return max((item.size for name, item in tensors if item.ndim and name not in points.constants), default=0)
 
 
-def _plainest(experiments: Iterable[Experiment]) -> Experiment | None:
+def plainest(experiments: Iterable[Experiment]) -> Experiment | None:
     """The largest experiment with no special hazard, or else the first. Dimensions of 1 hide mistakes."""
     candidates = list(experiments)
     plain = [item for item in candidates if not _distinguishing_hazards(item)]
-    return max(plain or candidates[:1], key=lambda item: _fed_size(item.points), default=None)
+    return max(plain or candidates[:1], key=lambda item: fed_size(item.points), default=None)
 
 
-def _unswept(context: ProbeContext, source: Source) -> Source:
+def unswept(context: ProbeContext, source: Source) -> Source:
     """Ordinary values in place of a sweep. Any other source stays."""
     if isinstance(source, Swept):
         return fixed(replace(context, dtype=source.sweep.dtype).normal(*_UNSWEPT_SHAPE))
@@ -219,7 +188,7 @@ def _retyped(
     """The plainest probe with that input in `dtype`, and those of its session that vary other inputs."""
     variable = next(formal.type_str for formal in signature.formals if formal.name == name)
     numeric = [item for item in having if _input_types(signature, item.points)[name] != dtypes.BOOL]
-    base = _plainest(numeric or having)
+    base = plainest(numeric or having)
     assert base is not None
     inputs = enumerate(_node(base.points).inputs)
     changed = [given for i, given in inputs if given and signature.formal(i).type_str == variable]
@@ -243,7 +212,7 @@ def _retyped(
                 points = replace(item.points, sources={**item.points.sources, **retyped}, constants=constants)
                 with contextlib.suppress(Invalid, *INVALID_MODEL):
                     check_points(points)
-                    yield replace(item, points=points, probe=_probe_name(item, f"{name}={dtype.name}"))
+                    yield replace(item, points=points, probe=probe_name(item, f"{name}={dtype.name}"))
                     break
 
 

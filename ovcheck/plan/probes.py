@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +18,11 @@ from ovcheck.numerics.sources import Listed, Source, Swept, fixed
 from ovcheck.operators import registry
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.layouts import OLDEST_OPSET
+from ovcheck.operators.probes.real_sizes import is_as_exported
 from ovcheck.operators.signature import NotInSchema, Signature, scan_dtypes
 from ovcheck.operators.validity import Invalid
 from ovcheck.plan import derived
+from ovcheck.plan.large import with_large_tensors
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 
@@ -107,10 +110,12 @@ def probe_experiments(
         small = [item for item in written if not item.is_large]
         yield from derived.with_other_types(signature, context, small, overrides.constants)
         yield from derived.with_dynamic_dimensions(context, small)
-        yield from derived.with_large_tensors(context, written)
+        yield from with_large_tensors(context, written)
     elif context.main_opset:
         further = _written_experiments(signature, replace(context, main_dtype=True), overrides)
         yield from derived.with_optional_inputs(signature, context.dtype, written, further)
+    elif registry.operator(context.op).large_as_exported and is_as_exported(context):
+        yield from islice(with_large_tensors(context, written), 1)
 
 
 def _probes(context: ProbeContext) -> Iterable[Probe]:

@@ -40,7 +40,7 @@ _SEVERAL = 3  # targets or classes; runtimes have other code for one target, and
 # either the trees or, if they are few, the rows.
 _THREADED = ((90, 331, 397), (90, 1, LARGE_ELEMENTS), (1, 331, 397))
 # Runtimes keep small whole numbers as the bits of a mask, and others in a set or as a chain of branches.
-_CATEGORIES = {
+_CATEGORIES: dict[str, list[float]] = {
     "small": [1, 3, 4, 9],
     "zero": [0, 2, 5],
     "word-ends": [1, 31, 32, 33, 63, 64, 65],

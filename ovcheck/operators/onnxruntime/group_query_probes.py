@@ -177,3 +177,4 @@ def rotary_embedding(context: ProbeContext) -> Iterator[Probe]:
     for length, hazard in ((TOKENS, REAL_SIZE), (1, f"one-query,{REAL_SIZE}")):
         real = probe(hazard, (2, length, 8 * HEAD), HEAD)
         yield replace(real, constant={"cos_cache": True, "sin_cache": True})
+    yield replace(probe(LARGE, (53, TOKENS, 8 * HEAD), HEAD), constant={"cos_cache": True, "sin_cache": True})

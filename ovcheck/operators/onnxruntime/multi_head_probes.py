@@ -265,3 +265,4 @@ def multi_head_attention(context: ProbeContext) -> Iterator[Probe]:
     yield probe("tails", queries=17, keys=35)
     yield probe(REAL_SIZE, queries=19, keys=19, hidden=4 * HEAD, num_heads=4, unidirectional=1)
     yield probe(f"not-square,{REAL_SIZE}", queries=TOKENS, keys=300, hidden=2 * HEAD)
+    yield probe("not-square,unidirectional=1", queries=3, keys=5, unidirectional=1)

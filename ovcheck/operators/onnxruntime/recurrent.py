@@ -149,7 +149,7 @@ def _probes(context: ProbeContext) -> Iterator[Probe]:
     yield _probe(context, "fed", shape)
     yield _probe(context, f"{REAL_SIZE},per-channel", (16, 1, 80), hidden=64)
     if context.main_dtype:
-        yield _probe(context, f"{LARGE},per-channel", (3, 67, 660), hidden=32)
+        yield _probe(context, f"{LARGE},per-channel", (3, 67, 660), hidden=4)
 
 
 OPERATORS = (

@@ -41,15 +41,20 @@ def long_rows(
         yield Probe(REAL_SIZE, [context.normal(TOKENS, length), *others], attributes, constant=stored)
 
 
+def is_as_exported(context: ProbeContext) -> bool:
+    """Whether it is the variant that stands for the operator's version in most exported models."""
+    schema = schema_at(context.op, context.opset)
+    exported = schema_at(context.op, _EXPORTED_OPSET)
+    common = schema is not None and exported is not None and schema.since_version == exported.since_version
+    return common and context.main_dtype and is_main_or_new_opset(context)
+
+
 def feature_map_settings(context: ProbeContext, settings: list[T]) -> list[T]:
     """The settings that this variant is probed with at a real size.
 
     The version of the operator that most exported models hold gets them all, because ONNX Runtime 1.24 has
     blocked kernels for convolution and pooling only before their default opset. The main variant gets two.
     """
-    schema = schema_at(context.op, context.opset)
-    exported = schema_at(context.op, _EXPORTED_OPSET)
-    common = schema is not None and exported is not None and schema.since_version == exported.since_version
-    if common and context.main_dtype and is_main_or_new_opset(context):
+    if is_as_exported(context):
         return settings
     return settings[:2] if is_main_variant(context) else []

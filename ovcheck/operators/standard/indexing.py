@@ -312,7 +312,7 @@ OPERATORS = (
         "OneHot",
         _one_hot,
         EXACT,
-        probes.one_hot,
+        with_large(probes.one_hot, large_probes.one_hot),
         spec=Spec(constraints=constraints.one_hot, constant_inputs=("depth",)),
     ),
     data_movement(

@@ -5,7 +5,7 @@ Their sizes lie in settings, or their indices must reach the whole tensor, or on
 
 import numpy as np
 
-from ovcheck.operators import Array
+from ovcheck.operators import Array, dtypes
 from ovcheck.operators.constraints.recurrent import GATES
 from ovcheck.operators.probe import LARGE, LARGE_ELEMENTS, Probe, ProbeContext, ints
 from ovcheck.operators.probes.real_sizes import HIDDEN
@@ -60,7 +60,7 @@ def constant(context: ProbeContext) -> Probe:
 
 
 def constant_of_shape(context: ProbeContext) -> Probe:
-    return Probe(LARGE, [ints(_ROWS, _COLUMNS)], {"value": np.float32([1.5])}, constant={0: False})
+    return Probe(LARGE, [ints(_ROWS, _COLUMNS)], {"value": context.cast([1.5], dtypes.FLOAT32)}, constant={0: False})
 
 
 def number_range(context: ProbeContext) -> Probe:
@@ -89,7 +89,13 @@ def matmul(context: ProbeContext) -> Probe:
 
 
 def top_k(context: ProbeContext) -> Probe:
-    return Probe(LARGE, [_matrix(context), ints(35)])
+    return Probe(LARGE, [context.cast(_shuffled(context, _COLUMNS, _ROWS).T), ints(35)])
+
+
+def one_hot(context: ProbeContext) -> Probe:
+    """All in float32, as runtimes have kernels for only some mixes of dtypes."""
+    indices = context.cast(_shuffled(context, _ROWS))
+    return Probe(LARGE, [indices, context.cast(_COLUMNS), context.cast([-2, 7])])
 
 
 def non_zero(context: ProbeContext) -> Probe:
@@ -112,7 +118,7 @@ def suppress(context: ProbeContext) -> Probe:
 def recurrent(context: ProbeContext) -> Probe:
     """A large batch of few steps, as the reference takes each step in turn."""
     inputs = 400
-    hidden = 64
+    hidden = 19
     gates = GATES[context.op] * hidden
     w = context.cast(context.gaussian(1, gates, inputs) / np.sqrt(inputs))
     r = context.cast(context.gaussian(1, gates, hidden) / np.sqrt(hidden))

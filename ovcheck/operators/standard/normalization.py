@@ -411,6 +411,7 @@ OPERATORS = (
         _lp_truth,
         long_budget("2n + 6 ULP"),
         probes.lp,
+        large_as_exported=True,
         spec=Spec(constraints=constraints.lp_normalization, readings=_lp_readings),
         evaluation=Evaluation(naive=_lp, batching=batching.along_axis, cut=cuts.along_axis),
     ),

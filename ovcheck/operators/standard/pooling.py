@@ -348,6 +348,7 @@ OPERATORS = (
         _pooling(_norm),
         _NORM_BUDGET,
         _global_probes,
+        large_as_exported=True,
         spec=Spec(constraints=constraints.global_pool),
         evaluation=Evaluation(naive=_naive_norm, batch_first=True, cut=cuts.channels),
     ),

@@ -300,6 +300,7 @@ OPERATORS = (
         _roi_align,
         Budget(f"2n + {_SAMPLED}"),
         _roi_probes,
+        large_as_exported=True,
         spec=Spec(
             constraints=constraints.roi_align,
             choices={
