@@ -197,6 +197,11 @@ class Operator:
         return qualified(self.domain, self.name)
 
     @property
+    def is_classical(self) -> bool:
+        """Whether it belongs to classical models or to text, and so is rare in a neural network."""
+        return self.domain == defs.ONNX_ML_DOMAIN or self.probed_on_strings
+
+    @property
     def named_as_quantizer(self) -> bool:
         """Whether its name says that it quantizes. Vendors' variants have no record that could say so."""
         return self.name.endswith("QuantizeLinear")

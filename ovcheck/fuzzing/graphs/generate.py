@@ -22,12 +22,13 @@ from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
 from ovcheck.fuzzing.graphs.probe_calls import pick_probe, probe_call, write_probe
 from ovcheck.fuzzing.graphs.quantizing import quantize_pair
 from ovcheck.fuzzing.graphs.record_calls import can_draw, data_positions, record_call
-from ovcheck.ir.schemas import schema_at, since_versions
+from ovcheck.ir.schemas import default_opset, schema_at, since_versions
 from ovcheck.numerics import DType, dtypes
-from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8
+from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, STRING, UINT8
 from ovcheck.operators.draws import Draw
 from ovcheck.operators.draws.operands import INT8, dequantized
 from ovcheck.operators.registry import operator, parse_op, recorded_operators
+from ovcheck.operators.signature import Signature, scan_dtypes
 from ovcheck.text import listed
 
 # Most rewrites are written for the opsets that exporters use most.
@@ -75,6 +76,8 @@ def parse_operators(names: Sequence[str], excluded: Collection[str]) -> tuple[st
             raise InputError(
                 f"fuzz: {op} has no probes, so it cannot be fuzzed. Write a case for it instead."
             )
+        if scan_dtypes(Signature(op, default_opset(op))) == [STRING]:
+            raise InputError(f"fuzz: {op} takes strings, and fuzzed graphs hold numbers. Scan it instead.")
     if not opsets_with(ops):
         raise InputError(f"fuzz: no opset has all of {listed(ops)}. Fuzz them in separate runs.")
     return ops
@@ -96,10 +99,9 @@ def _takers(opset: int, dtype: DType) -> list[str]:
 
 @cache
 def _every(opset: int) -> list[str]:
-    """The operators that can be fuzzed at that opset."""
-    return sorted(
-        op for op in recorded_operators() if can_fuzz(op) and _exists(op, opset) and op not in HOLDERS
-    )
+    """The operators that are fuzzed at that opset without being named."""
+    usual = (op for op, record in recorded_operators().items() if not record.is_classical)
+    return sorted(op for op in usual if can_fuzz(op) and _exists(op, opset) and op not in HOLDERS)
 
 
 @cache
@@ -110,7 +112,7 @@ def _draw(op: str, opset: int) -> Draw | None:
     draw = operator(op).fuzzing.draw
     if isinstance(draw, str):
         return cast(Draw, pkgutil.resolve_name(f"ovcheck.operators.draws.{draw}"))
-    if draw is None and can_draw(op, opset):
+    if draw is None and not operator(op).is_classical and can_draw(op, opset):
         return record_call
     return draw
 

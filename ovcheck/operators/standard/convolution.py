@@ -284,6 +284,7 @@ OPERATORS = (
         _conv,
         SUM_BUDGET,
         _probes,
+        large_as_exported=True,
         spec=Spec(constraints=constraints.convolution, choices=AUTO_PAD),
         evaluation=Evaluation(cut=cuts.convolution),
         numerics=Numerics(sums_products=True),

@@ -60,7 +60,9 @@ def constant(context: ProbeContext) -> Probe:
 
 
 def constant_of_shape(context: ProbeContext) -> Probe:
-    return Probe(LARGE, [ints(_ROWS, _COLUMNS)], {"value": context.cast([1.5], dtypes.FLOAT32)}, constant={0: False})
+    return Probe(
+        LARGE, [ints(_ROWS, _COLUMNS)], {"value": context.cast([1.5], dtypes.FLOAT32)}, constant={0: False}
+    )
 
 
 def number_range(context: ProbeContext) -> Probe:
