@@ -67,6 +67,8 @@ def mutants(block):
             changed += [np.full_like(tensor, value) for value in (-7, 0, 9)]
         yield from (single_block(node, tensors | {name: item}, block.constants) for item in changed)
     for name, attribute in node.schema.attributes.items():
+        if registry.operator(node.op).spec.is_trained(name):  # an unguarded reference never leaves a cycle
+            continue
         values, kind = [], schemas.attribute_type(attribute)
         if kind == AttributeProto.INT and name not in schemas.TYPE_VALUED:
             values = [-7, 0, 9]

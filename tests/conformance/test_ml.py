@@ -251,7 +251,7 @@ def test_features_are_picked_from_the_last_axis(ovcheck):
 @pytest.mark.parametrize(
     "proto",
     [
-        make("LinearRegressor", targets=3, post_transform="PROBIT", **LINEAR),
+        make("LinearClassifier", coefficients=floats(4), classlabels_ints=[0, 1]),
         make("TreeEnsembleClassifier", **trees("class", 1), **TWO),
     ],
 )

@@ -1,5 +1,7 @@
 """No probe is lost by mistake, and each kind of probe reaches what it is for."""
 
+import math
+
 import numpy as np
 import onnx
 import pytest
@@ -8,16 +10,57 @@ from ovcheck.ir import schemas
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import declared_shape
 from ovcheck.operators import registry
+from ovcheck.operators.probe import LARGE, LARGE_ELEMENTS
 from ovcheck.operators.probes.equations import generated_equations
-from ovcheck.operators.signature import NotInSchema, Signature
+from ovcheck.operators.signature import NotInSchema, Signature, scan_dtypes
+from ovcheck.operators.validity import Invalid, validate
 from ovcheck.plan.derived import DYNAMIC, probed_dtypes
+from ovcheck.plan.large import with_large_tensors
+from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment, probe_experiments
 from ovcheck.plan.scan import scan_opsets, scan_variants
+from ovcheck.reference.node import point_call
 
 PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
 
 # ONNX's own shape inference refuses this operator's function body when `axes` is left to its default.
 REFUSED_BY_ONNX = {"MeanVarianceNormalization": "must be specified for a Constant node"}
+
+# A string or a map's entry costs as much as dozens of numbers, so their large probes are only as large as a
+# default session needs.
+OF_OBJECTS = {
+    *("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "com.microsoft.Tokenizer"),
+    *("ai.onnx.ml.CategoryMapper", "ai.onnx.ml.ZipMap"),
+}
+# Their sizes are the values of an input or an attribute, so no fed tensor has a second shape.
+OF_ONE_SHAPE = {
+    *("AffineGrid", "BlackmanWindow", "HammingWindow", "HannWindow", "Constant", "ConstantOfShape", "Range"),
+}
+
+
+def largest_tensor(block):
+    """The elements of the largest fed input or output."""
+    fed = [tensor.size for name, tensor in block.tensors.items() if name not in block.constants]
+    shapes = validate(point_call(block.subject, block.stacks), strict=True).shapes
+    return max([*fed, *map(math.prod, shapes)], default=0)
+
+
+def check_large_probes(op, probed):
+    blocks = [item.points.first_block() for item in probed if item.is_large]
+    size = max(map(largest_tensor, blocks))
+    if op == "Constant":  # it has no input, and its constraints give no shape
+        size = blocks[0].subject.attributes["value"].size
+    assert size >= (2**13 if op in OF_OBJECTS else LARGE_ELEMENTS)
+    others = (other for block in blocks for other in other_sizes(block))
+    assert any(map(is_valid, others)) == (op not in OF_ONE_SHAPE)
+
+
+def is_valid(block):
+    try:
+        validate(point_call(block.subject, block.stacks), strict=True)
+    except Invalid:
+        return False
+    return True
 
 
 def is_deliberate(op, error):
@@ -29,26 +72,32 @@ def is_deliberate(op, error):
 
 
 @pytest.mark.parametrize("op", PROBED)
-def test_every_opset_takes_probes_and_none_is_dropped_by_mistake(op):
+def test_every_opset_takes_probes_none_is_dropped_by_mistake_and_one_is_large(op):
     for opset in scan_opsets(op):
         signature = Signature(op, opset)
-        dtype = schemas.variant_dtypes(signature.schema)[0]
-        taken = 0
+        dtype = scan_dtypes(signature)[0]
+        context = probe_context(signature, dtype)
+        taken = []
         dropped = {}
-        for probe in registry.operator(op).probes(probe_context(signature, dtype)):
+        for probe in registry.operator(op).probes(context):
             try:
-                probe_experiment(probe, signature, dtype, Overrides())
-                taken += 1
+                taken.append(probe_experiment(probe, signature, dtype, Overrides()))
             except (NotInSchema, *INVALID_MODEL) as error:
                 if not is_deliberate(op, error):
                     dropped[probe.hazard] = str(error)
         assert taken, f"no probe at opset {opset}"
         assert not dropped, f"at opset {opset}"
+        if context.main_opset and context.main_dtype:
+            check_large_probes(op, [*taken, *with_large_tensors(context, taken)])
 
 
 def experiments(op, *dtypes):
     variants = scan_variants(op, list(map(np.dtype, dtypes)), [max(schemas.default_opset(op), 7)])
     return [experiment for variant in variants for experiment in variant.experiments()]
+
+
+def is_small_and_dynamic(probe):
+    return DYNAMIC in probe and LARGE not in probe
 
 
 def has_other_types(op):
@@ -88,7 +137,7 @@ def test_every_input_is_probed_in_every_type_that_it_admits(op):
     ],
 )
 def test_a_dynamic_probe_opens_the_dimensions_that_may_vary(op, declared):
-    (probe,) = (item for item in experiments(op, "float32") if DYNAMIC in item.probe)
+    (probe,) = (item for item in experiments(op, "float32") if is_small_and_dynamic(item.probe))
     shapes = {}
     for port in probe.points.first_block().model().graph.input:
         shapes[port.name] = "".join("?" if isinstance(n, str) else str(n) for n in declared_shape(port))
@@ -103,8 +152,8 @@ def test_a_fault_of_dynamic_dimensions_survives_shrinking_and_saving(ovcheck, pl
     plant_in_cpu(ONLY_WHEN_DYNAMIC)
     arguments = "--dtype", "float32", "--opset", schemas.default_opset(op), "--save-cases", "saved"
     findings = ovcheck("scan", op, *arguments, "--repro", "repro").findings()
-    (finding,) = (item for item in findings if DYNAMIC in item["probe"])
-    (probe,) = (item for item in experiments(op, "float32") if DYNAMIC in item.probe)
+    (finding,) = (item for item in findings if is_small_and_dynamic(item["probe"]))
+    (probe,) = (item for item in experiments(op, "float32") if is_small_and_dynamic(item.probe))
     name, tensor = next(iter(probe.points.first_block().tensors.items()))
     assert np.prod(finding["example"]["shapes"][name]) < tensor.size
     models = [onnx.load(path) for path in tmp_path.rglob("*.onnx") if finding["id"] in str(path)]
