@@ -34,6 +34,7 @@ class Convention(NamedTuple):
     code: str  # ids rest on it, so it is unique and never changes
     why: str  # for reports, and free to be reworded
     keeps_ids: bool = False  # ids go by the severity that a finding would have without it
+    any_result: bool = False  # the spec gives none, so all that rests on the node's result is right by it
 
 
 # Gives a Truth for each output, in the schema's order. Outputs that the node does not ask for are ignored.

@@ -260,6 +260,16 @@ def test_what_the_spec_leaves_open_has_no_reference(proto):
         truths(proto)
 
 
+@pytest.mark.parametrize("transform", ["SOFTMAX_ZERO", "PROBIT"])
+def test_the_transforms_that_the_spec_only_names_have_their_usual_meaning(transform):
+    weights = [0.2, 0.0, 0.9]
+    proto = make("LinearRegressor", targets=3, coefficients=weights, post_transform=transform)
+    (truth,) = truths(proto, np.ones((1, 1), np.float32)).values()
+    expected = {"SOFTMAX_ZERO": [0.331812, 0, 0.668188], "PROBIT": [-0.841621, np.nan, 1.281552]}[transform]
+    judged = np.where(truth.undefined, np.nan, truth.value).ravel()
+    assert np.allclose(judged, expected, atol=1e-6, equal_nan=True)
+
+
 def test_logistic_applies_to_a_sum_of_positive_weights_too():
     forest = trees("class", 1, lambda count: [2.0] * count, count=1)
     label, scores = truths(

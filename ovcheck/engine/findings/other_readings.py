@@ -43,6 +43,8 @@ def excusing_convention(outcome: JudgedBlock, key: FindingKey, *, is_serious: bo
             return convention if key.kind is FindingKind.ERROR or not is_serious else None
         if is_stated:
             continue
+        if convention.any_result and key.output in truths and truths[key.output].wholly_undefined:
+            return convention
         if key.output in truths and _is_right_by(truths[key.output], outcome, key.output):
             return convention
     return None

@@ -21,7 +21,9 @@ _PROBIT_ERROR = 0.005  # runtimes and onnx.reference use Winitzki's formula, whi
 _ZERO_SCORE = 1e-7  # ONNX Runtime and onnx.reference take a smaller score for zero
 _FAR_BELOW_ZERO = 80  # the exponential of less nears float32's subnormals
 _ONLY_NAMED = Convention(
-    "transform-only-named", "the spec names this post_transform and does not define it, so usage is the truth"
+    "transform-only-named",
+    "the spec names this post_transform and does not define it, so usage is the truth",
+    any_result=True,
 )
 SCORE_BUDGET = Budget("2n ULP of the sum of the terms' magnitudes, carried through the transform")
 

@@ -35,3 +35,17 @@ def test_a_trained_model_is_fuzzed_by_name():
 def test_fuzz_refuses_strings_and_maps(op):
     with pytest.raises(InputError, match="Scan it instead"):
         parse_operators([op], ())
+
+
+def test_that_convention_holds_for_the_later_nodes_of_a_graph(ovcheck, plant_in_cpu, tmp_path):
+    plant_in_cpu("y += 0.25")
+    (tmp_path / "probit.yaml").write_text("""
+        graph: |
+          <ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 1]>
+          g (float[2,1] X) => (float[2,1] y) {
+            s = ai.onnx.ml.LinearRegressor <coefficients = [0.3], post_transform = "PROBIT"> (X)
+            y = Neg (s)
+          }
+        inputs: {X: {value: [[1.0], [2.0]]}}
+    """)
+    assert [item["severity"] for item in ovcheck("run", "probit.yaml").findings()] == ["convention"]
