@@ -12,7 +12,7 @@ from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.operators import registry
-from ovcheck.operators.signature import Signature
+from ovcheck.operators.signature import Signature, scan_dtypes
 from ovcheck.plan.points import Points
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiments
 
@@ -27,7 +27,7 @@ def starter_case(op: str) -> str:
     opset = schemas.default_opset(op)
     signature = Signature(op, opset)
     schema = signature.schema
-    allowed = schemas.variant_dtypes(schema)
+    allowed = scan_dtypes(signature)
     experiments = list(probe_experiments(signature, probe_context(signature, allowed[0]), Overrides()))
     if not experiments:
         why = registry.operator(op).unprobed.rstrip(".")
@@ -37,12 +37,15 @@ def starter_case(op: str) -> str:
     assert isinstance(points.subject, Node)
     help_text = (
         f"Opsets: {', '.join(map(str, schemas.since_versions(op)))}, or all. "
-        f"Dtypes: {', '.join(dtype.name for dtype in allowed)}. "
+        f"Dtypes: {', '.join(map(dtypes.name_of, allowed))}. "
         f"Inputs: {', '.join(formal.name for formal in schema.inputs) or 'none'}. "
         f"Attributes: {', '.join(sorted(schema.attributes)) or 'none'}. "
         "An input takes value, sweep, points, random or file. Without inputs, the built-in probes run."
     )
-    case = {"description": f"{op} gives the right values", **node_keys(points.subject, allowed[0].name)}
+    case = {
+        "description": f"{op} gives the right values",
+        **node_keys(points.subject, dtypes.name_of(allowed[0])),
+    }
     if points.sources:
         case["inputs"] = dict(_inputs(points, signature, allowed[0]))
     return textwrap.fill(help_text, 100, initial_indent="# ", subsequent_indent="# ") + "\n" + to_yaml(case)
@@ -75,7 +78,7 @@ def _inputs(points: Points, signature: Signature, variant: DType) -> Iterator[tu
 def _sample(tensor: Array, *, fed: bool, first: bool) -> dict[str, Any]:
     """Random data like the probe's, unless its exact values may matter."""
     most = _LITERAL_ELEMENTS if first else _LITERAL_PARAMETERS
-    if tensor.size > most and (dtypes.is_float(tensor.dtype) or first):
+    if tensor.size > most and not dtypes.is_string(tensor.dtype) and (dtypes.is_float(tensor.dtype) or first):
         values = tensor.astype(np.float64)
         low = int(np.floor(values.min()))
         high = int(np.ceil(values.max()))

@@ -139,7 +139,7 @@ def case_text(op):
         {
             "value": np.asarray(tensors[name]),
             "shape": tensors[name].shape,
-            "dtype": tensors[name].dtype.name,
+            "dtype": dtypes.name_of(tensors[name].dtype),
             "constant": name in block.constants,
         }
         if name

@@ -114,6 +114,9 @@ def array_feature_extractor(c: Check) -> Shapes:
 def feature_vectorizer(c: Check) -> Shapes:
     sized(c, "inputdimensions", len(c.call.inputs), "one for each input")
     c.at_least("inputdimensions", 0)
+    rows = [c.shape(at)[0] if len(c.shape(at)) > 1 else 1 for at in range(len(c.call.inputs))]
+    for position, found in enumerate(rows):
+        c.needs(found == rows[0], position, f"{counted(rows[0], 'row')}, as input 1 has", found)
     return []
 
 

@@ -122,6 +122,8 @@ def _check_forest_by_position(c: Check, targets: int) -> Array:
 def _checked_row_count(c: Check, check_forest: Callable[[], Array]) -> int:
     """The number of rows in X. Checks the forest, unless it is known to be valid for X's features."""
     rows, features = table(c)
+    with c.tolerating():  # ONNX's inference refuses a vector, and ONNX Runtime's kernel takes it for one row
+        c.rank(0, 2, why="as [rows, features]")
     needed = _FEATURES_READ.get(c.call.node)
     if needed is None or needed > features:
         read = check_forest()

@@ -69,9 +69,9 @@ def normalizer(context: ProbeContext) -> Iterator[Probe]:
 
 def imputer(context: ProbeContext) -> Iterator[Probe]:
     kind = "float" if context.floating else "int64"
-    markers = [np.nan, 0.0, -1.0, np.inf] if context.floating else [0, -1]
+    markers = [0.0, -1.0, np.nan, np.inf] if context.floating else [0, -1]
     for marker, count in product(markers, (_FEATURES, 1)):
-        table = context.pick(context.cast([*markers, 1, 5]), _ROWS, _FEATURES)
+        table = context.pick(context.cast([marker, 0, 1, 5]), _ROWS, _FEATURES)
         imputed = context.cast(np.arange(count) + 10.25).tolist()
         attributes = {f"replaced_value_{kind}": marker, f"imputed_value_{kind}s": imputed}
         yield Probe("nan" if np.isnan(marker) else "ordinary", [table], attributes)

@@ -6,18 +6,30 @@ from ovcheck.errors import InputError
 from ovcheck.fuzzing.graphs.generate import generate, parse_operators
 
 
-def test_another_result_of_a_transform_that_the_spec_only_names_is_a_convention(ovcheck, plant_in_cpu):
-    plant_in_cpu(
-        "y += 0.25",
-    )
-    result = ovcheck("scan", "SVMRegressor", "--dtype", "float32", "--jobs", 1)
-    severities = {item["probe"]: item["severity"] for item in result.findings()}
-    assert severities["post_transform=PROBIT,one-score"] == "convention"
-    assert severities["post_transform=LOGISTIC,one-score"] == severities["ordinary"] == "serious"
+@pytest.mark.parametrize(
+    ("transform", "nodes", "severity"),
+    [
+        ("PROBIT", "y = {model} (X)", "convention"),
+        ("PROBIT", "s = {model} (X) y = Neg (s)", "convention"),
+        ("LOGISTIC", "y = {model} (X)", "serious"),
+    ],
+)
+def test_another_result_is_a_convention_if_the_spec_only_names_the_transform(
+    ovcheck, plant_in_cpu, tmp_path, transform, nodes, severity
+):
+    plant_in_cpu("y += 0.25")
+    model = f'ai.onnx.ml.LinearRegressor <coefficients = [0.3], post_transform = "{transform}">'
+    (tmp_path / "case.yaml").write_text(f"""
+        graph: |
+          <ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 1]>
+          g (float[2,1] X) => (float[2,1] y) {{ {nodes.format(model=model)} }}
+        inputs: {{X: {{value: [[1.0], [2.0]]}}}}
+    """)
+    assert [item["severity"] for item in ovcheck("run", "case.yaml").findings()] == [severity]
 
 
 def test_a_wrong_string_is_found_and_its_saved_case_shows_it_again(ovcheck, plant_in_cpu):
-    plant_in_cpu("y[y == 'été🙂'] = ''; y[y == 'caté'] = 'cat'")
+    plant_in_cpu("y[y == 'caté'] = 'cat'")
     result = ovcheck("scan", "StringConcat", "--opset", 20, "--jobs", 1, "--save-cases", "saved")
     assert "constant-operand" in {item["probe"] for item in result.findings()}
     assert {run["dtype"] for run in result.runs()} == {"string"}
@@ -35,17 +47,3 @@ def test_a_trained_model_is_fuzzed_by_name():
 def test_fuzz_refuses_strings_and_maps(op):
     with pytest.raises(InputError, match="Scan it instead"):
         parse_operators([op], ())
-
-
-def test_that_convention_holds_for_the_later_nodes_of_a_graph(ovcheck, plant_in_cpu, tmp_path):
-    plant_in_cpu("y += 0.25")
-    (tmp_path / "probit.yaml").write_text("""
-        graph: |
-          <ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 1]>
-          g (float[2,1] X) => (float[2,1] y) {
-            s = ai.onnx.ml.LinearRegressor <coefficients = [0.3], post_transform = "PROBIT"> (X)
-            y = Neg (s)
-          }
-        inputs: {X: {value: [[1.0], [2.0]]}}
-    """)
-    assert [item["severity"] for item in ovcheck("run", "probit.yaml").findings()] == ["convention"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ovcheck.cli.main import invoke
 from ovcheck.ir.schemas import default_opset
 from ovcheck.operators.probe import LARGE
 
@@ -26,9 +27,9 @@ def test_a_fault_of_size_of_threads_or_of_a_second_shape_is_found(ovcheck, plant
     }
 
 
-def test_an_export_leaves_large_probes_out_and_says_so(ovcheck, tmp_path):
-    result = ovcheck("scan", "StringSplit", "Xor", "--opset", 20, "--export", "probes")
+def test_an_export_leaves_large_probes_out_and_says_so(capfd, tmp_path):
+    assert invoke(["scan", "StringSplit", "--opset", "20", "--export", str(tmp_path / "probes")]) == 0
     names = [path.name for path in (tmp_path / "probes").iterdir()]
     assert "test_stringsplit_opset20_string_ordinary" in names
     assert not [name for name in names if "large" in name]
-    assert "too large" in result.out
+    assert "too large" in capfd.readouterr().out
