@@ -173,6 +173,7 @@ class ForFuzzing:
     draw: "Draw | str | None" = None
     ranks: tuple[int, ...] = ()  # of its data, the commonest most often; empty if any rank will do
     plainer: tuple[str, ...] = ()  # operators that shrinking tries in its place, in case the fault stays
+    on_numbers: bool = True  # some call of it has no string and no map, as fuzzed graphs have none
     basic_arithmetic: bool = False  # exporters vary such nodes within a pattern, so ids leave them out
 
 

@@ -22,13 +22,12 @@ from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
 from ovcheck.fuzzing.graphs.probe_calls import pick_probe, probe_call, write_probe
 from ovcheck.fuzzing.graphs.quantizing import quantize_pair
 from ovcheck.fuzzing.graphs.record_calls import can_draw, data_positions, record_call
-from ovcheck.ir.schemas import allowed_dtypes, default_opset, schema_at, since_versions
+from ovcheck.ir.schemas import schema_at, since_versions
 from ovcheck.numerics import DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8
 from ovcheck.operators.draws import Draw
 from ovcheck.operators.draws.operands import INT8, dequantized
 from ovcheck.operators.registry import operator, parse_op, recorded_operators
-from ovcheck.operators.signature import Signature
 from ovcheck.text import listed
 
 # Most rewrites are written for the opsets that exporters use most.
@@ -58,13 +57,7 @@ _MOST_STARTS = 200  # for one graph; it only ends the search for named operators
 def can_fuzz(op: str) -> bool:
     """Whether it only holds, or its reference outvotes the runtimes and its probes show how to call it."""
     record = operator(op)
-    return op in HOLDERS or (record.probes is not None and record.evaluation.verified)
-
-
-def _has_numbers(op: str) -> bool:
-    """Whether each of its inputs and outputs can be a tensor of numbers."""
-    schema = Signature(op, default_opset(op)).schema
-    return all(map(allowed_dtypes, (*schema.inputs, *schema.outputs)))
+    return op in HOLDERS or (bool(record.probes) and record.evaluation.verified and record.fuzzing.on_numbers)
 
 
 def _exists(op: str, opset: int) -> bool:
@@ -78,13 +71,11 @@ def parse_operators(names: Sequence[str], excluded: Collection[str]) -> tuple[st
     for op in ops:
         if op in excluded:
             raise InputError(f"fuzz: {op} is both named and excluded. Remove one of the two.")
+        if not operator(op).fuzzing.on_numbers:
+            raise InputError(f"fuzz: {op} needs strings or maps, which no fuzzed graph has. Scan it instead.")
         if not can_fuzz(op):
             raise InputError(
                 f"fuzz: {op} has no probes, so it cannot be fuzzed. Write a case for it instead."
-            )
-        if not _has_numbers(op):
-            raise InputError(
-                f"fuzz: {op} works on strings or maps, which no fuzzed graph has. Scan it instead."
             )
     if not opsets_with(ops):
         raise InputError(f"fuzz: no opset has all of {listed(ops)}. Fuzz them in separate runs.")

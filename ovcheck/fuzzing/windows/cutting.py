@@ -13,6 +13,7 @@ from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import outputs_of
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.common_values import is_size
+from ovcheck.operators.registry import operator
 from ovcheck.results.report import stable_id
 from ovcheck.text import grouped
 
@@ -31,7 +32,7 @@ class Cutter:
         self._usable = set(self.nodes)
 
     def _can_cut(self, node: Node) -> bool:
-        if node.op == "Constant" or bodies(node) or not can_fuzz(node.op):
+        if node.op == "Constant" or bodies(node) or not can_fuzz(node.op) or operator(node.op).is_classical:
             return False
         model = self._model
         names = filter(None, [*node.inputs, *node.outputs])

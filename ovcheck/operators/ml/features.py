@@ -1,5 +1,7 @@
 """The operators that prepare a model's features, and those that dress its results."""
 
+from typing import Any
+
 import numpy as np
 
 from ovcheck.numerics.ulp import round_to
@@ -19,7 +21,7 @@ from ovcheck.operators.constraints import elementwise, ml
 from ovcheck.operators.constraints.check import Constraints
 from ovcheck.operators.ml import feature_probes as probes
 from ovcheck.operators.ml.common import numbers, record, rows
-from ovcheck.operators.operator import NoReference, Reference
+from ovcheck.operators.operator import ForFuzzing, NoReference, Reference
 from ovcheck.operators.probe import ProbeSource
 
 _SCALER_ULPS = 8  # as for BatchNormalization, which also shifts and scales
@@ -156,7 +158,12 @@ def category_mapper(call: Call) -> Truth:
 
 
 def _encoder(
-    name: str, reference: Reference, constraints: Constraints, source: ProbeSource, lists: tuple[str, ...]
+    name: str,
+    reference: Reference,
+    constraints: Constraints,
+    source: ProbeSource,
+    lists: tuple[str, ...],
+    **groups: Any,
 ) -> Operator:
     """The record of an operator that looks each value up in one of these attributes."""
     spec = Spec(constraints=constraints, trained=(*lists, "keys_", "values_"))
@@ -168,6 +175,7 @@ def _encoder(
         probed_on_strings=True,
         spec=spec,
         in_graphs=InGraphs(vocabulary=lists),
+        **groups,
     )
 
 
@@ -212,5 +220,12 @@ OPERATORS = (
     ),
     _encoder("OneHotEncoder", one_hot_encoder, ml.one_hot_encoder, probes.one_hot_encoder, _CATEGORIES),
     _encoder("LabelEncoder", label_encoder, ml.label_encoder, probes.label_encoder, _KEYS),
-    _encoder("CategoryMapper", category_mapper, ml.category_mapper, probes.category_mapper, _CATEGORIES),
+    _encoder(
+        "CategoryMapper",
+        category_mapper,
+        ml.category_mapper,
+        probes.category_mapper,
+        _CATEGORIES,
+        fuzzing=ForFuzzing(on_numbers=False),
+    ),
 )

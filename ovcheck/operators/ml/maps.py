@@ -11,7 +11,7 @@ from ovcheck.operators.constraints import ml
 from ovcheck.operators.ml import feature_probes
 from ovcheck.operators.ml.common import class_labels, record
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import ForFuzzing, NoReference
 from ovcheck.operators.standard.cast import converted
 
 _READS_A_MAP = "It takes a map, not a tensor."
@@ -64,6 +64,7 @@ OPERATORS = (
         EXACT,
         feature_probes.zip_map,
         spec=Spec(constraints=ml.zip_map),
+        fuzzing=ForFuzzing(on_numbers=False),
         in_graphs=InGraphs(keeps_values=True),
     ),
     record(

@@ -10,7 +10,7 @@ from ovcheck.operators.constraints import text as constraints
 from ovcheck.operators.math.regex import regex
 from ovcheck.operators.math.strings import padded
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import NoReference
+from ovcheck.operators.operator import ForFuzzing, NoReference
 from ovcheck.operators.standard import text_probes
 
 _START_OF_TEXT = "\x02"
@@ -67,5 +67,6 @@ OPERATORS = (
             constraints=constraints.tokenizer, from_source="that its patterns are in the syntax of RE2"
         ),
         in_graphs=InGraphs(splits_text=True),
+        fuzzing=ForFuzzing(on_numbers=False),
     ),
 )

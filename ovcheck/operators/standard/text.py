@@ -14,7 +14,7 @@ from ovcheck.operators.constraints import text as constraints
 from ovcheck.operators.math.regex import regex
 from ovcheck.operators.math.strings import each_string, padded
 from ovcheck.operators.onnx_reference import unspecified
-from ovcheck.operators.operator import Convention, NoReference, Reference
+from ovcheck.operators.operator import Convention, ForFuzzing, NoReference, Reference
 from ovcheck.operators.probe import ProbeSource
 from ovcheck.operators.standard import text_probes
 
@@ -184,6 +184,7 @@ def _tf_idf_readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
 def _record(
     name: str, reference: Reference, probes: ProbeSource, spec: Spec, budget: Budget = EXACT, **groups: Any
 ) -> Operator:
+    groups.setdefault("fuzzing", ForFuzzing(on_numbers=False))
     return Operator(name, reference, budget, probes, probed_on_strings=True, spec=spec, **groups)
 
 
@@ -217,5 +218,6 @@ OPERATORS = (
         ),
         Budget("1 ULP for each occurrence in the mode TFIDF, and else 0"),
         in_graphs=InGraphs(vocabulary=("pool_strings", "pool_int64s")),
+        fuzzing=ForFuzzing(on_numbers=True),
     ),
 )

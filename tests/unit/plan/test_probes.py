@@ -19,6 +19,7 @@ from ovcheck.plan.large import with_large_tensors
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.probes import Overrides, probe_context, probe_experiment, probe_experiments
 from ovcheck.plan.scan import scan_opsets, scan_variants
+from ovcheck.reference import truths
 from ovcheck.reference.node import point_call
 
 PROBED = sorted(name for name, record in registry.recorded_operators().items() if record.probes)
@@ -35,6 +36,7 @@ OF_OBJECTS = {
 # Their sizes are the values of an input or an attribute, so no fed tensor has a second shape.
 OF_ONE_SHAPE = {
     *("AffineGrid", "BlackmanWindow", "HammingWindow", "HannWindow", "Constant", "ConstantOfShape", "Range"),
+    "com.microsoft.GroupQueryAttention",
 }
 
 
@@ -42,14 +44,14 @@ def largest_tensor(block):
     """The elements of the largest fed input or output."""
     fed = [tensor.size for name, tensor in block.tensors.items() if name not in block.constants]
     shapes = validate(point_call(block.subject, block.stacks), strict=True).shapes
+    if not shapes and max(fed, default=0) <= 1:  # Range and Constant, whose constraints give none
+        shapes = [truth.value.shape for truth in truths(block.subject, block.stacks).values()]
     return max([*fed, *map(math.prod, shapes)], default=0)
 
 
 def check_large_probes(op, probed):
     blocks = [item.points.first_block() for item in probed if item.is_large]
     size = max(map(largest_tensor, blocks))
-    if op == "Constant":  # it has no input, and its constraints give no shape
-        size = blocks[0].subject.attributes["value"].size
     assert size >= (2**13 if op in OF_OBJECTS else LARGE_ELEMENTS)
     others = (other for block in blocks for other in other_sizes(block))
     assert any(map(is_valid, others)) == (op not in OF_ONE_SHAPE)
