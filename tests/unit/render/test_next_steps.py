@@ -106,6 +106,8 @@ def test_a_call_that_needs_identity_nodes_says_whether_a_larger_graph_has_its_fa
     def edit(graph, request):
         if optimizer_cures and request.calls.settings.optimizer != "off":
             return
+        if len(graph.node) == 1:  # OpenVINO leaves a lone node to the CPU provider, which has no such fault
+            return
         for node in graph.node:
             if node.op_type == "Celu":
                 del node.attribute[:]
