@@ -25,7 +25,7 @@ _MOST_OBJECTS = 2**13  # strings or entries of maps, which are slow; so many get
 _JITTER = 0.1  # the share by which the copies of one value differ
 
 
-class Growth:
+class GrowingCall:
     """The ways in which one call can grow and stay valid."""
 
     def __init__(self, points: Points) -> None:

@@ -7,7 +7,7 @@ from ovcheck.ir.node import Node
 from ovcheck.operators.probe import LARGE, LARGE_ELEMENTS, ProbeContext
 from ovcheck.operators.probes.real_sizes import REAL_SIZE
 from ovcheck.plan.derived import DYNAMIC, fed_size, plainest, probe_name, unswept
-from ovcheck.plan.growth import Growth
+from ovcheck.plan.growth import GrowingCall
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
 
@@ -21,11 +21,11 @@ def with_large_tensors(context: ProbeContext, probed: Sequence[Experiment]) -> I
     The default session of that one is also called at a second shape.
     """
     if written := next((item for item in probed if item.is_large), None):
-        yield from _opened(written, written.points, Growth(written.points))
+        yield from _opened(written, written.points, GrowingCall(written.points))
         return
     for base in _bases(probed):
         sources = {name: unswept(context, source) for name, source in base.points.sources.items()}
-        growth = Growth(replace(base.points, sources=sources))
+        growth = GrowingCall(replace(base.points, sources=sources))
         if points := growth.grown(context, LARGE_ELEMENTS):
             large = Experiment(points, probe_name(base, LARGE), base.tolerance)
             yield large
@@ -41,7 +41,7 @@ def _bases(probed: Sequence[Experiment]) -> list[Experiment]:
     return [item for item in (plainest_real, plainest(fed)) if item]
 
 
-def _opened(large: Experiment, points: Points, growth: Growth) -> Iterator[Experiment]:
+def _opened(large: Experiment, points: Points, growth: GrowingCall) -> Iterator[Experiment]:
     """The points in a model that leaves open the axes that can grow, if there are any."""
     assert isinstance(points.subject, Node)
     if axes := growth.open_axes():

@@ -279,7 +279,8 @@ def _threaded(forests: _Forests, settings: Sequence[Attributes]) -> Iterator[Pro
     for number, rows, features in _THREADED:
         trees = forests.trees(number, features)
         probe = forests.probe(LARGE, trees, rounded_normal(forests.context, rows, features))
-        for attributes in settings if number > 1 else settings[:1]:
+        merged = settings if number > 1 else settings[:1]  # one tree has no votes to merge
+        for attributes in merged:
             yield replace(probe, attributes={**probe.attributes, **attributes})
 
 

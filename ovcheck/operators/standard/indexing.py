@@ -25,9 +25,9 @@ from ovcheck.operators.math.terms import Index, Terms
 from ovcheck.operators.onnx_reference import data_movement, unspecified
 from ovcheck.operators.operator import Convention, Reference
 from ovcheck.operators.pointwise import integer_result
+from ovcheck.operators.probes import large
 from ovcheck.operators.probes.real_sizes import with_large
 from ovcheck.operators.standard import indexing_probes as probes
-from ovcheck.operators.standard import large_probes
 
 # For each element that a call reads or writes, its position in the flattened data; or why there is none.
 Places = Callable[[Call], Array | str]
@@ -261,7 +261,7 @@ OPERATORS = (
         "GatherElements",
         _reading(_element_places),
         EXACT,
-        with_large(probes.gather_elements, large_probes.gather_elements),
+        with_large(probes.gather_elements, large.gather_elements),
         spec=Spec(constraints=constraints.gather_elements),
         in_graphs=InGraphs(picks=True),
         fuzzing=ForFuzzing(draw="layouts.gather_elements"),
@@ -270,7 +270,7 @@ OPERATORS = (
         "GatherND",
         _reading(_tuple_places),
         EXACT,
-        with_large(probes.gather_tuples, large_probes.gather_tuples),
+        with_large(probes.gather_tuples, large.gather_tuples),
         spec=Spec(constraints=constraints.gather_tuples),
         in_graphs=InGraphs(picks=True),
     ),
@@ -278,14 +278,14 @@ OPERATORS = (
         "Scatter",
         _writing(_element_places),
         EXACT,
-        with_large(probes.scatter_elements, large_probes.scatter_elements),
+        with_large(probes.scatter_elements, large.scatter_elements),
         spec=Spec(constraints=constraints.scatter_elements),
     ),
     Operator(
         "ScatterElements",
         _writing(_element_places),
         _SCATTER,
-        with_large(probes.scatter_elements, large_probes.scatter_elements),
+        with_large(probes.scatter_elements, large.scatter_elements),
         spec=Spec(
             constraints=constraints.scatter_elements, choices={"reduction": _REDUCTIONS}, silent_on_nan=True
         ),
@@ -294,7 +294,7 @@ OPERATORS = (
         "ScatterND",
         _writing(_tuple_places),
         _SCATTER,
-        with_large(probes.scatter_tuples, large_probes.scatter_tuples),
+        with_large(probes.scatter_tuples, large.scatter_tuples),
         spec=Spec(
             constraints=constraints.scatter_tuples, choices={"reduction": _REDUCTIONS}, silent_on_nan=True
         ),
@@ -303,7 +303,7 @@ OPERATORS = (
         "Slice",
         _slice,
         EXACT,
-        with_large(probes.slices, large_probes.slices),
+        with_large(probes.slices, large.slices),
         spec=Spec(constraints=constraints.slices, constant_inputs=_SLICE_INPUTS),
         in_graphs=InGraphs(keeps_values=True, moves="first", carries_sizes=True),
         fuzzing=ForFuzzing(draw="layouts.slices"),
@@ -312,12 +312,12 @@ OPERATORS = (
         "OneHot",
         _one_hot,
         EXACT,
-        with_large(probes.one_hot, large_probes.one_hot),
+        with_large(probes.one_hot, large.one_hot),
         spec=Spec(constraints=constraints.one_hot, constant_inputs=("depth",)),
     ),
     data_movement(
         "Compress",
-        with_large(probes.compress, large_probes.compress),
+        with_large(probes.compress, large.compress),
         spec=Spec(constraints=constraints.compress),
     ),
     data_movement("Trilu", probes.triangles, spec=Spec(constraints=constraints.triangle)),

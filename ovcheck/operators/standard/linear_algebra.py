@@ -31,11 +31,11 @@ from ovcheck.operators.math.terms import of_einsum, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes import large
 from ovcheck.operators.probes.equations import generated_equations
 from ovcheck.operators.probes.layouts import Shape, hazard_of, is_main_or_new_opset, is_main_variant
 from ovcheck.operators.probes.real_sizes import HEAD, HIDDEN, REAL_SIZE, TOKENS, with_large
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
-from ovcheck.operators.standard import large_probes
 
 
 def _matmul(call: Call) -> Truth:
@@ -277,7 +277,7 @@ OPERATORS = (
         "MatMul",
         _matmul,
         SUM_BUDGET,
-        with_large(_matmul_probes, large_probes.matmul),
+        with_large(_matmul_probes, large.matmul),
         spec=Spec(constraints=constraints.matmul),
         evaluation=Evaluation(naive=lambda call, p: p(p(call.x) @ p(call.wide(1))), cut=cuts.matmul),
         numerics=Numerics(sums_products=True),
@@ -306,7 +306,7 @@ OPERATORS = (
         "Det",
         _det,
         Budget("8n ULP of Hadamard's bound"),
-        with_large(_det_probes, large_probes.determinant),
+        with_large(_det_probes, large.determinant),
         spec=Spec(constraints=constraints.determinant),
     ),
 )

@@ -26,8 +26,8 @@ from ovcheck.operators.constraints import recurrent as constraints
 from ovcheck.operators.math import special
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention
+from ovcheck.operators.probes import large
 from ovcheck.operators.probes.real_sizes import with_large
-from ovcheck.operators.standard import large_probes
 from ovcheck.operators.standard.recurrent_probes import recurrent_probes
 from ovcheck.time_limit import stop_if_given_up
 
@@ -253,7 +253,7 @@ OPERATORS = [
         name,
         recurrent,
         NOISE_BUDGET,
-        with_large(recurrent_probes, large_probes.recurrent),
+        with_large(recurrent_probes, large.recurrent),
         spec=Spec(
             constraints=partial(constraints.recurrent, activations=_ACTIVATIONS, each=len(_DEFAULTS[name])),
             choices=_CHOICES,

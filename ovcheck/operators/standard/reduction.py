@@ -43,10 +43,9 @@ from ovcheck.operators.math.terms import Index, Terms, along
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING, integer_result
 from ovcheck.operators.probe import Probe, ProbeContext, ints
-from ovcheck.operators.probes import rows
+from ovcheck.operators.probes import large, rows
 from ovcheck.operators.probes.real_sizes import HIDDEN, REAL_SIZE, TOKENS, long_rows, with_large
 from ovcheck.operators.probes.values import exact_terms, hazard_rows
-from ovcheck.operators.standard import large_probes
 
 
 @dataclass(frozen=True)
@@ -436,7 +435,7 @@ OPERATORS = (
         "CumSum",
         _cumulative_sum,
         SUM_BUDGET,
-        with_large(_cumulative_probes, large_probes.cumulative_sum),
+        with_large(_cumulative_probes, large.cumulative_sum),
         spec=Spec(constraints=constraints.along_axis, constant_inputs=("axis",)),
         evaluation=Evaluation(batching=batching.along_axis),
     ),

@@ -25,6 +25,7 @@ from ovcheck.operators.constraints import indexing as constraints
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes import large
 from ovcheck.operators.probes.layouts import (
     distinct,
     extreme_values,
@@ -34,7 +35,6 @@ from ovcheck.operators.probes.layouts import (
 )
 from ovcheck.operators.probes.real_sizes import with_large
 from ovcheck.operators.probes.values import LARGE_INTEGERS, hazard_rows
-from ovcheck.operators.standard import large_probes
 
 
 def _top_k(call: Call) -> list[Truth]:
@@ -240,7 +240,7 @@ OPERATORS = (
         "TopK",
         _top_k,
         EXACT,
-        with_large(_top_k_probes, large_probes.top_k),
+        with_large(_top_k_probes, large.top_k),
         spec=Spec(constraints=constraints.top_k, constant_inputs=("K",), silent_on_nan=True),
         in_graphs=InGraphs(picks=True),
         fuzzing=ForFuzzing(draw="layouts.top_k"),
@@ -250,14 +250,14 @@ OPERATORS = (
         "NonZero",
         _non_zero,
         EXACT,
-        with_large(_non_zero_probes, large_probes.non_zero),
+        with_large(_non_zero_probes, large.non_zero),
         spec=Spec(constraints=constraints.non_zero),
     ),
     Operator(
         "NonMaxSuppression",
         _suppress,
         EXACT,
-        with_large(_suppress_probes, large_probes.suppress),
+        with_large(_suppress_probes, large.suppress),
         spec=Spec(constraints=constraints.suppress, readings=_suppress_readings),
     ),
 )

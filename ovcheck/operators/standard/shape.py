@@ -28,6 +28,7 @@ from ovcheck.operators import (
 from ovcheck.operators.constraints import shape as constraints
 from ovcheck.operators.onnx_reference import data_movement, unspecified
 from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probes import large
 from ovcheck.operators.probes.layouts import (
     Layout,
     distinct,
@@ -41,7 +42,6 @@ from ovcheck.operators.probes.layouts import (
 )
 from ovcheck.operators.probes.real_sizes import HEAD, REAL_SIZE, TOKENS, with_large
 from ovcheck.operators.probes.values import LARGE_INTEGERS
-from ovcheck.operators.standard import large_probes
 
 _CUBE = (3, 3, 3)  # with equal axes, a wrong axis still gives the right shape
 
@@ -402,7 +402,7 @@ OPERATORS = (
     ),
     data_movement(
         "CenterCropPad",
-        with_large(moving(*_CROPS), large_probes.center_crop_pad),
+        with_large(moving(*_CROPS), large.center_crop_pad),
         spec=Spec(constraints=constraints.center_crop_pad, constant_inputs=("shape",)),
     ),
     data_movement(
@@ -420,14 +420,14 @@ OPERATORS = (
     data_movement("EyeLike", _eye_probes, spec=Spec(constraints=constraints.eye_like)),
     data_movement(
         "Constant",
-        with_large(_constant_probes, large_probes.constant),
+        with_large(_constant_probes, large.constant),
         spec=Spec(constraints=constraints.constant),
         in_graphs=InGraphs(makes_constant=True),
         fuzzing=ForFuzzing(draw="layouts.constant"),
     ),
     data_movement(
         "ConstantOfShape",
-        with_large(_constant_of_shape_probes, large_probes.constant_of_shape),
+        with_large(_constant_of_shape_probes, large.constant_of_shape),
         spec=Spec(constraints=constraints.constant_of_shape, constant_inputs=("input",)),
         in_graphs=InGraphs(makes_constant=True),
         fuzzing=ForFuzzing(draw="layouts.constant_of_shape"),
@@ -450,7 +450,7 @@ OPERATORS = (
         "Range",
         _range,
         Budget("i + 2 ULP of |start| + i |delta|, at element i"),
-        with_large(_range_probes, large_probes.number_range),
+        with_large(_range_probes, large.number_range),
         spec=Spec(constraints=constraints.number_range, constant_inputs=("start", "limit", "delta")),
         numerics=Numerics(exact_if_possible=True),
     ),

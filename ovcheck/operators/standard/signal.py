@@ -24,6 +24,7 @@ from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.operator import Convention
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext
+from ovcheck.operators.probes import large
 from ovcheck.operators.probes.layouts import (
     hazard_of,
     is_main_or_new_opset,
@@ -31,7 +32,6 @@ from ovcheck.operators.probes.layouts import (
     settings_to_probe,
 )
 from ovcheck.operators.probes.real_sizes import with_large
-from ovcheck.operators.standard import large_probes
 
 _WINDOW_ULPS = 32.0  # of 1 in float32, in which the function bodies take the angles and their cosines
 # The weights of cos(0), cos(t) and cos(2t), as the operators' function bodies give them.
@@ -236,7 +236,7 @@ OPERATORS = (
             name,
             _window,
             _WINDOW,
-            with_large(_window_probes, large_probes.window),
+            with_large(_window_probes, large.window),
             spec=Spec(constraints=constraints.window, constant_inputs=("size",)),
         )
         for name in _COSINE_SUMS

@@ -29,6 +29,7 @@ from ovcheck.operators.math.terms import Terms, of_matmul
 from ovcheck.operators.onnx_reference import unspecified
 from ovcheck.operators.pointwise import NO_INTEGER_ROUNDING
 from ovcheck.operators.probe import Probe, ProbeContext, ints
+from ovcheck.operators.probes import large
 from ovcheck.operators.probes.layouts import (
     distinct,
     hazard_of,
@@ -37,7 +38,6 @@ from ovcheck.operators.probes.layouts import (
     settings_to_probe,
 )
 from ovcheck.operators.probes.real_sizes import with_large
-from ovcheck.operators.standard import large_probes
 from ovcheck.operators.standard.convolution import per_channel
 
 _FAR = 2.0**20  # float32 keeps almost no fraction of a coordinate beyond this
@@ -292,7 +292,7 @@ OPERATORS = (
         "AffineGrid",
         _affine_grid,
         _AFFINE_BUDGET,
-        with_large(_affine_probes, large_probes.affine_grid),
+        with_large(_affine_probes, large.affine_grid),
         spec=Spec(constraints=constraints.affine_grid, constant_inputs=("size",)),
     ),
     Operator(
