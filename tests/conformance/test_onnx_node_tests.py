@@ -33,11 +33,13 @@ EXCEPTIONS = {
 
 
 def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    value = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    is_text = isinstance(value, np.ndarray) and dtypes.is_string(value.dtype)
+    return value.astype(dtypes.STRING) if is_text else value
 
 
 def is_supported(value):
-    return isinstance(value, np.ndarray | np.generic) and value.dtype in dtypes.TYPES
+    return isinstance(value, np.ndarray | np.generic) and value.dtype in (*dtypes.TYPES, dtypes.STRING)
 
 
 def difference(node, inputs, outputs, case):
@@ -59,6 +61,8 @@ def difference(node, inputs, outputs, case):
             ours, expected = ours.astype(np.float64), expected.astype(np.float64)
             same = np.isclose(ours, expected, rtol, case.atol, equal_nan=True)
             same |= np.abs(ours - expected) <= truth.allowance()
+        elif dtypes.is_string(truth.dtype):
+            same = ours == expected
         else:
             same = np.abs(ours.astype(object) - expected.astype(object)) <= truth.slack
         if not np.all(same | truth.undefined):
@@ -99,11 +103,11 @@ def results(cases):
         warnings.simplefilter("ignore")
         for case in cases:
             graph = case.model.graph
-            if len(graph.node) != 1 or graph.node[0].op_type not in PROBED:
+            if len(graph.node) != 1 or "_expanded" in case.name:
                 continue
-            if graph.node[0].domain not in ("", "ai.onnx") or "_expanded" in case.name:
+            node = Node(graph.node[0], Graph(case.model).opsets)
+            if node.op not in PROBED:
                 continue
-            node = Node(graph.node[0], {"": case.model.opset_import[0].version})
             inputs, outputs = (
                 {port.name: as_array(value) for port, value in zip(ports, values, strict=True)}
                 for ports, values in zip((graph.input, graph.output), case.data_sets[0], strict=True)
@@ -129,4 +133,6 @@ def test_no_exception_is_stale(results):
 
 def test_nearly_every_operator_has_a_test_that_agrees(results):
     agreeing = {op for op, problem in results.values() if not problem}
-    assert PROBED - agreeing == set()
+    # ONNX has tests of only a few operators of ai.onnx.ml. test_ml.py holds the others to onnx.reference.
+    assert {op for op in PROBED - agreeing if not op.startswith("ai.onnx.ml.")} == set()
+    assert "ai.onnx.ml.TreeEnsemble" in agreeing
