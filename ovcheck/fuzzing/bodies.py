@@ -10,7 +10,7 @@ from onnx import helper
 
 from ovcheck.ir.graph import Graph, all_graphs, bodies, declared_shape, reads, subgraphs
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import allowed_dtypes, onnx_type
+from ovcheck.ir.schemas import allows_dtype, onnx_type
 from ovcheck.judge.truth import Truth, exactly
 from ovcheck.numerics import Array, containers
 from ovcheck.numerics.stacks import Stacks
@@ -92,7 +92,7 @@ def _takes_its_inputs(node: Node, scope: Mapping[str, Value]) -> bool:
         if outline := containers.outline_of(value):
             is_allowed = any(item.startswith(_TYPE_NAMES[outline.kind]) for item in formal.types)
         else:
-            is_allowed = value.dtype in allowed_dtypes(formal)
+            is_allowed = allows_dtype(formal, value.dtype)
         if not is_allowed:
             return False
     return True

@@ -108,6 +108,11 @@ def allowed_dtypes(formal: defs.OpSchema.FormalParameter) -> list[DType]:
     return [dtype for dtype in dtypes.TYPES if _type_text(dtype) in types]
 
 
+def allows_dtype(formal: defs.OpSchema.FormalParameter, dtype: DType) -> bool:
+    """Whether the dtype is one of `allowed_dtypes`, at a fraction of their cost."""
+    return dtype in dtypes.TYPES and _type_text(dtype) in formal.types
+
+
 @cache
 def _type_text(dtype: DType) -> str:
     return f"tensor({onnx.TensorProto.DataType.Name(onnx_type(dtype)).lower()})"

@@ -147,9 +147,9 @@ def _check_input_types(check: Check) -> None:
         formal = schema.inputs[min(position, len(schema.inputs) - 1)]
         if tensor is None or tensor.dtype not in dtypes.TYPES:
             continue
-        allowed = schemas.allowed_dtypes(formal)
         dtype = tensor.dtype
-        if dtype not in allowed:
+        if not schemas.allows_dtype(formal, dtype):
+            allowed = schemas.allowed_dtypes(formal)
             names = ", ".join(item.name for item in allowed) or "a sequence or an optional"
             check.that(
                 False, position, f"cannot be {dtype.name} at opset {check.opset}. Choose from: {names}"

@@ -67,8 +67,10 @@ def _call_of_probe(op: str, opset: int, number: int) -> ProbeCall | None:
 def _some_calls(b: Builder, op: str) -> Iterator[ProbeCall]:
     """The calls of the operator's probes, in a random order."""
     count = len(_probes(op))
+    # The opsets of one version of an operator share their calls, as each takes long to make.
+    opset = b.signature(op).schema.since_version if schemas.is_standard(op) else schemas.DEFAULT_OPSET_CEILING
     for number in b.rng.sample(range(count), count):
-        if call := _call_of_probe(op, b.opset, number):
+        if call := _call_of_probe(op, opset, number):
             yield call
 
 
