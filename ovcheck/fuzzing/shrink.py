@@ -22,7 +22,8 @@ from ovcheck.fuzzing.candidates.plainer_tensors import (
     small_again,
     smaller_shapes,
 )
-from ovcheck.fuzzing.draft import REJECTIONS, Draft
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import REJECTIONS
 
 Pass = Callable[[Draft], Candidates]
 

@@ -13,7 +13,8 @@ from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.findings.severity import grade
 from ovcheck.engine.judge_block import Effort, judge_outputs
 from ovcheck.engine.trial import Trial
-from ovcheck.fuzzing.draft import REJECTIONS, Draft
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import REJECTIONS
 from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
 from ovcheck.ir.schemas import standard_operators
 from ovcheck.numerics import Array, dtypes

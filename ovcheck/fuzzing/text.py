@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import onnx.printer
 
 from ovcheck.fuzzing.bodies import inner_names, with_names
-from ovcheck.fuzzing.draft import Draft, rebuilt
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import rebuilt
 from ovcheck.ir.graph import all_nodes
 from ovcheck.ir.node import Node
 

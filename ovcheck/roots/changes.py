@@ -13,7 +13,8 @@ from ovcheck.engine.findings.ordinary import ordinary_values
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_nodes import varying_tensors
 from ovcheck.fuzzing.candidates.plainer_tensors import data_of
-from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import Unfit, rebuilt
 from ovcheck.ir.schemas import default_opset
 from ovcheck.ir.wiring import Wiring
 from ovcheck.numerics import Array, DType, dtypes

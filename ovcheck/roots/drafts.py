@@ -7,7 +7,8 @@ import numpy as np
 
 from ovcheck.fuzzing.bodies import only_holds
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
-from ovcheck.fuzzing.draft import REJECTIONS, Draft, Unfit, make_node, own_opset
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import REJECTIONS, Unfit, make_node, own_opset
 from ovcheck.ir.graph import Graph, Subject, bodies, declared_shape
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import has_body, schema_at

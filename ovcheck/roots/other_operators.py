@@ -8,7 +8,8 @@ import numpy as np
 
 from ovcheck.fuzzing.candidates import Candidates
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
-from ovcheck.fuzzing.draft import Draft, Unfit
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import Unfit
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import attribute_type, default_opset, schema_at, schema_history
 from ovcheck.numerics import Array, dtypes

@@ -8,7 +8,8 @@ import numpy as np
 from onnx import defs
 
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import Draft, Unfit, rebuilt
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import Unfit, rebuilt
 from ovcheck.fuzzing.traits import settings_of
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import TYPE_VALUED, allowed_dtypes, numpy_type

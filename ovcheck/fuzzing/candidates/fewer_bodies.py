@@ -8,7 +8,8 @@ import onnx
 
 from ovcheck.fuzzing.bodies import rename_everywhere, with_bodies
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import Draft, Unfit
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import Unfit
 from ovcheck.ir.graph import Graph, all_graphs, bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import Wiring

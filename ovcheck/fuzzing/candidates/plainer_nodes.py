@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import Draft, rebuilt
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import rebuilt
 from ovcheck.ir.graph import bodies, reads
 from ovcheck.ir.node import Node
 from ovcheck.numerics.dtypes import INT64

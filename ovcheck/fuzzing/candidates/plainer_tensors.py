@@ -8,7 +8,8 @@ import onnx
 
 from ovcheck.fuzzing.bodies import with_bodies
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.draft import MOST_ELEMENTS, Draft, Unfit, rebuilt
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import MOST_ELEMENTS, Unfit, rebuilt
 from ovcheck.ir.graph import all_nodes, bodies
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ovcheck.fuzzing.draft import (
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import (
     MOST_ELEMENTS,
     REJECTIONS,
-    Draft,
     Unfit,
     make_node,
     node_results,

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from ovcheck.fuzzing.draft import Unfit, make_node
 from ovcheck.fuzzing.graphs.builder import Builder
+from ovcheck.fuzzing.nodes import Unfit, make_node
 from ovcheck.ir.node import Node
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.ir.wiring import Wiring, outputs_of

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ovcheck.fuzzing.candidates.plainer_tensors import data_of
-from ovcheck.fuzzing.draft import MOST_ELEMENTS, REJECTIONS, Draft
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import MOST_ELEMENTS, REJECTIONS
 from ovcheck.numerics import Array
 from ovcheck.operators.signature import shape_inputs
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ovcheck.errors import InputError, SourceLocation
 from ovcheck.fuzzing.bodies import all_nodes_of
-from ovcheck.fuzzing.draft import Draft, Unfit, own_opset
+from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.chains import Chain, draw_chain, draw_sized_chain
 from ovcheck.fuzzing.graphs.computed_sizes import compute_settings
@@ -22,6 +22,7 @@ from ovcheck.fuzzing.graphs.patterns import PATTERNS, Pattern
 from ovcheck.fuzzing.graphs.probe_calls import pick_probe, probe_call, write_probe
 from ovcheck.fuzzing.graphs.quantizing import quantize_pair
 from ovcheck.fuzzing.graphs.record_calls import can_draw, data_positions, record_call
+from ovcheck.fuzzing.nodes import Unfit, own_opset
 from ovcheck.ir.schemas import schema_at, since_versions
 from ovcheck.numerics import DType, dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT8

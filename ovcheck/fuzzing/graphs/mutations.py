@@ -4,8 +4,8 @@ import contextlib
 
 import numpy as np
 
-from ovcheck.fuzzing.draft import Unfit, rebuilt
 from ovcheck.fuzzing.graphs.builder import Builder
+from ovcheck.fuzzing.nodes import Unfit, rebuilt
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.constraints.check import Shape
 from ovcheck.operators.draws.operands import broadcastable

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from ovcheck.engine.findings.ordinary import is_ordinary
-from ovcheck.fuzzing.draft import REJECTIONS, Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.builder import Builder, signature_at
+from ovcheck.fuzzing.nodes import REJECTIONS, Unfit, make_node, node_results
 from ovcheck.ir import schemas
 from ovcheck.ir.node import Node
 from ovcheck.numerics import Array, DType, dtypes

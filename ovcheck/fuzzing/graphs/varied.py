@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from ovcheck.fuzzing.candidates.plainer_tensors import as_type, smaller_shapes
-from ovcheck.fuzzing.draft import REJECTIONS, Draft
+from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.finishing import finished
 from ovcheck.fuzzing.graphs.generate import extend
 from ovcheck.fuzzing.graphs.mutations import mutate
+from ovcheck.fuzzing.nodes import REJECTIONS
 from ovcheck.fuzzing.text import renamed
 from ovcheck.numerics import dtypes
 from ovcheck.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64

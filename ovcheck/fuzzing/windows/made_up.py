@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ovcheck.fuzzing.draft import MOST_ELEMENTS, Unfit
 from ovcheck.fuzzing.graphs.builder import Builder
+from ovcheck.fuzzing.nodes import MOST_ELEMENTS, Unfit
 from ovcheck.fuzzing.windows.small_sizes import SmallSizes
 from ovcheck.numerics import Array, DType, dtypes
 from ovcheck.numerics.common_values import are_few_and_common, is_common, is_setting, is_uniform, rough

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovcheck.fuzzing.draft import MOST_ELEMENTS, REJECTIONS, Draft, Unfit, make_node, node_results, rounded
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import MOST_ELEMENTS, REJECTIONS, Unfit, make_node, node_results, rounded
 from ovcheck.fuzzing.scalars import wants_scalar
 from ovcheck.fuzzing.text import renamed
 from ovcheck.fuzzing.windows.attributes import factors_in_attributes, sizes_in, window_attributes

@@ -10,7 +10,8 @@ from ovcheck.engine.findings import severity
 from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing import convention_ids
 from ovcheck.fuzzing.confirm import confirm
-from ovcheck.fuzzing.draft import Draft, node_results
+from ovcheck.fuzzing.draft import Draft
+from ovcheck.fuzzing.nodes import node_results
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.node import Node
 from ovcheck.results import kinds

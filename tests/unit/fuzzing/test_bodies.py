@@ -7,10 +7,10 @@ import pytest
 
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_bodies import unfolded_bodies
-from ovcheck.fuzzing.draft import make_node, node_results, rounded
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.graphs.holders import HOLDERS
 from ovcheck.fuzzing.graphs.varied import varied
+from ovcheck.fuzzing.nodes import make_node, node_results, rounded
 from ovcheck.fuzzing.symptom import PASSED, execute, outcome_of
 from ovcheck.ir.graph import bodies
 from ovcheck.numerics.containers import unwrap

@@ -13,8 +13,8 @@ from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.errors import SourceLocation
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.bodies import all_nodes_of
-from ovcheck.fuzzing.draft import Unfit, make_node, node_results
 from ovcheck.fuzzing.graphs.generate import can_fuzz, generate, opsets_with
+from ovcheck.fuzzing.nodes import Unfit, make_node, node_results
 from ovcheck.fuzzing.text import graph_text, renamed
 from ovcheck.fuzzing.traits import DYNAMIC, EMPTY, traits_of
 from ovcheck.ir.load import as_graph

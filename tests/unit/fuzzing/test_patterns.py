@@ -9,12 +9,12 @@ from onnx.reference import ReferenceEvaluator
 
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.needless_nodes import without_needless_nodes
-from ovcheck.fuzzing.draft import REJECTIONS
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.computed_sizes import compute_settings
 from ovcheck.fuzzing.graphs.mutations import mutate
 from ovcheck.fuzzing.graphs.needless import add_needless_node, as_constant_nodes
 from ovcheck.fuzzing.graphs.patterns import PATTERNS
+from ovcheck.fuzzing.nodes import REJECTIONS
 from ovcheck.fuzzing.traits import outline
 from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.runtimes.client import Request

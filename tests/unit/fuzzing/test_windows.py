@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from ovcheck.fuzzing.draft import MOST_ELEMENTS, Unfit
+from ovcheck.fuzzing.nodes import MOST_ELEMENTS, Unfit
 from ovcheck.fuzzing.source import GraphSource
 from ovcheck.fuzzing.text import graph_text
 from ovcheck.fuzzing.windows.collect import Collector

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.fuzzing.draft import Unfit
 from ovcheck.fuzzing.graphs.builder import Builder
 from ovcheck.fuzzing.graphs.computed_sizes import Sizes
 from ovcheck.fuzzing.graphs.patterns.parts import Pattern, fed, ints
+from ovcheck.fuzzing.nodes import Unfit
 from ovcheck.ir.schemas import onnx_type
 from ovcheck.numerics.dtypes import INT64
 from ovcheck.operators.draws import NodeInput
