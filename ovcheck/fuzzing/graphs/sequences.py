@@ -48,9 +48,10 @@ def _make(b: Builder, op: str, x: str, grow: Grow) -> str:
     axis = b.axis(tensor.ndim)
     length = tensor.shape[axis]
     b.require(length)
-    first = b.rng.randint(0, length)
+    first = b.rng.randint(1, length)
+    lengths = [first, length - first] if first < length else [length]  # the spec has no empty part
     # A scalar is each part's length, and the last part may be shorter.
-    parts = b.pick(None, None, scalar(b.rng.randint(1, length)), np.array([first, length - first], INT64))
+    parts = b.pick(None, None, scalar(first), np.array(lengths, INT64))
     split = None if parts is None else b.give(parts, constant=b.chance(0.8))
     return b.write(op, x, split, axis=axis, keepdims=b.pick(None, 0, 1))
 
