@@ -34,7 +34,8 @@ class Convention(NamedTuple):
     code: str  # ids rest on it, so it is unique and never changes
     why: str  # for reports, and free to be reworded
     keeps_ids: bool = False  # ids go by the severity that a finding would have without it
-    any_result: bool = False  # the spec gives none, so all that rests on the node's result is right by it
+    # Those whose effect the spec does not define. Any finite result is right, if the call is without them.
+    undefined_attributes: tuple[str, ...] = ()
 
 
 # Gives a Truth for each output, in the schema's order. Outputs that the node does not ask for are ignored.

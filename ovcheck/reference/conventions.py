@@ -88,7 +88,7 @@ def _graph_readings(graph: Graph, stacks: Stacks) -> list[OtherReading]:
         for convention in dict.fromkeys(reading.convention for reading in usual.met if reading.truths):
             truths = _OtherReader(convention).outputs(graph, stacks)
             settled = {name: truth for name, truth in truths.items() if not anywhere(truth.undefined)}
-            if convention.any_result:
+            if convention.undefined_attributes:
                 settled = truths
             if settled:
                 found.append(OtherReading(convention, settled))

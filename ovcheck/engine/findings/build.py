@@ -18,8 +18,9 @@ from ovcheck.engine.findings.padded import as_in_a_larger_graph, default_session
 from ovcheck.engine.findings.rerun import Rerun
 from ovcheck.engine.findings.samples import Sample
 from ovcheck.engine.findings.session_cause import SessionCause, SessionSwitches
-from ovcheck.engine.findings.severity import Grade, given_cause, grade
+from ovcheck.engine.findings.severity import Grade, given_cause, grade, grade_by_inputs
 from ovcheck.engine.findings.swept_ranges import SweptRanges, swept_ranges
+from ovcheck.engine.findings.undefined_attributes import grade_without_them
 from ovcheck.engine.judge_block import JudgedBlock
 from ovcheck.engine.mismatches import ELEMENT_KINDS
 from ovcheck.engine.trial import Trial
@@ -88,6 +89,7 @@ class FindingBuilder:
             cause = find_cause(rerun, samples, known_causes)
         only_in = self._only_in(confirmed, session.calls)
         graded = self._graded(rerun, confirmed.example, samples, cause)
+        graded = graded._replace(grade=self._checked_excuse(graded, rerun.trial, session))
         remarks = [Remark(doubt) for doubt in confirmed.doubts]
         if only_expect:
             remarks.append(Remark(Detail.CHECK_EXPECT))
@@ -200,6 +202,16 @@ class FindingBuilder:
         if self.key.probe or search.outcome is sampled:
             return _Graded(search.outcome, worst)
         return _Graded(sampled, worst._replace(element=element), also_ordinary=True)
+
+    def _checked_excuse(self, graded: _Graded, trial: Trial, session: SessionCause) -> Grade:
+        """The grade, with no excuse by an undefined attribute if something else is at fault."""
+        convention = graded.grade.convention
+        rewriter = trial.target.runtime.rewriter
+        is_excused = convention is not None and convention.undefined_attributes
+        if is_excused and rewriter and rewriter.folding_pass not in session.passes:
+            # The reference evaluates both models, so it reads the attribute alike in both.
+            return grade_by_inputs(graded.example, self.key)
+        return grade_without_them(graded.grade, self.key, trial, graded.example)
 
     def _is_repeat(self, search: ExampleSearch, cause: str | None) -> bool:
         """Whether the default opset has the same finding, and so the fault has a shrunk example already."""

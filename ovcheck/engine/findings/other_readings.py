@@ -41,13 +41,31 @@ def excusing_convention(outcome: JudgedBlock, key: FindingKey, *, is_serious: bo
     for convention, truths in other_readings(block.subject, block.stacks):
         if truths is None:  # the call may be refused, but a plain one that is taken must be right
             return convention if key.kind is FindingKind.ERROR or not is_serious else None
-        if is_stated:
+        if is_stated or key.output not in truths:
             continue
-        if convention.any_result and key.output in truths and truths[key.output].wholly_undefined:
-            return convention
-        if key.output in truths and _is_right_by(truths[key.output], outcome, key.output):
+        is_right = _is_left_open if convention.undefined_attributes else _is_right_by
+        if is_right(truths[key.output], outcome, key.output):
             return convention
     return None
+
+
+def _is_left_open(other: Truth, outcome: JudgedBlock, output: str) -> bool:
+    """Whether the other reading takes any values, and these are in its range and finite where ours are."""
+    got = _output(outcome, output)
+    usual = outcome.expected.truths[output]
+    if got is None or not other.wholly_undefined or not usual.fits(got):
+        return False
+    if not dtypes.is_float(usual.dtype):
+        return True
+    values = dtypes.widen(got)[np.isfinite(usual.value) & ~np.asarray(usual.undefined)]
+    low, high = other.bounds or (-np.inf, np.inf)
+    return bool(np.all(np.isfinite(values) & (values >= low) & (values <= high)))
+
+
+def _output(outcome: JudgedBlock, name: str) -> Array | None:
+    """What the provider gave, as a stack of one point."""
+    outputs = outcome.execution.outputs_at(0)
+    return None if outputs is None else outputs[outcome.expected.block.output_names.index(name)][None]
 
 
 def _is_refused_for_a_body(outcome: JudgedBlock) -> bool:
@@ -66,11 +84,8 @@ def _is_refused_for_a_body(outcome: JudgedBlock) -> bool:
 def _is_right_by(other: Truth, outcome: JudgedBlock, output: str) -> bool:
     """Whether the provider's output is right by the truth of another reading."""
     block = outcome.expected.block
-    outputs = outcome.execution.outputs_at(0)
-    if outputs is None:
-        return False
-    got = outputs[block.output_names.index(output)][None]
-    if not other.fits(got):
+    got = _output(outcome, output)
+    if got is None or not other.fits(got):
         return False
     usual = outcome.expected.truths[output]
     if len(block.subject.nodes) > 1 and usual.fits(got):

@@ -100,7 +100,7 @@ def _grade_by_spec(outcome: JudgedBlock, key: FindingKey) -> Grade:
     block = outcome.expected.block
     if key.kind is FindingKind.ERROR and any(map(tolerated, block.subject.nodes)):
         return Grade(Severity.CONVENTION, _FORBIDDEN_CALL)
-    found = _grade_by_inputs(outcome, key)
+    found = grade_by_inputs(outcome, key)
     if found.severity is Severity.SERIOUS and with_extreme_weight(block):
         found = found.lowered(Severity.EXTREME)
     convention = None
@@ -121,7 +121,7 @@ def _grade_by_spec(outcome: JudgedBlock, key: FindingKey) -> Grade:
     return found
 
 
-def _grade_by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:
+def grade_by_inputs(outcome: JudgedBlock, key: FindingKey) -> Grade:
     """The grade by the wrong elements and their operands, or by the whole inputs if no element is wrong."""
     wrong = wrong_elements(outcome, key) if key.output in outcome.verdicts else None
     if wrong is not None and wrong.any():

@@ -23,7 +23,7 @@ _FAR_BELOW_ZERO = 80  # the exponential of less nears float32's subnormals
 _ONLY_NAMED = Convention(
     "transform-only-named",
     "the spec names this post_transform and does not define it, so usage is the truth",
-    any_result=True,
+    undefined_attributes=("post_transform",),
 )
 SCORE_BUDGET = Budget("2n ULP of the sum of the terms' magnitudes, carried through the transform")
 

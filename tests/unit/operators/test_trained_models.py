@@ -5,19 +5,23 @@ import pytest
 from ovcheck.errors import InputError
 from ovcheck.fuzzing.graphs.generate import generate, parse_operators
 
+OF_PROBIT = "y[y < 0] += 0.25"  # no score is negative before the transform
+
 
 @pytest.mark.parametrize(
-    ("transform", "nodes", "severity"),
+    ("transform", "nodes", "fault", "severity"),
     [
-        ("PROBIT", "y = {model} (X)", "convention"),
-        ("PROBIT", "s = {model} (X) y = Neg (s)", "convention"),
-        ("LOGISTIC", "y = {model} (X)", "serious"),
+        ("PROBIT", "y = {model} (X)", OF_PROBIT, "convention"),
+        ("PROBIT", "s = {model} (X) y = Abs (s)", "y[(y > 0.5) & (y < 0.55)] += 0.25", "convention"),
+        ("PROBIT", "y = {model} (X)", "y[y < 0] = np.nan", "serious"),
+        ("PROBIT", "s = Abs (X) y = {model} (s)", "y += 0.25", "serious"),  # wrong with no transform too
+        ("LOGISTIC", "y = {model} (X)", "y += 0.25", "serious"),
     ],
 )
 def test_another_result_is_a_convention_if_the_spec_only_names_the_transform(
-    ovcheck, plant_in_cpu, tmp_path, transform, nodes, severity
+    ovcheck, plant_in_cpu, tmp_path, transform, nodes, fault, severity
 ):
-    plant_in_cpu("y += 0.25")
+    plant_in_cpu(fault)
     model = f'ai.onnx.ml.LinearRegressor <coefficients = [0.3], post_transform = "{transform}">'
     (tmp_path / "case.yaml").write_text(f"""
         graph: |
