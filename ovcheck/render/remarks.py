@@ -473,6 +473,8 @@ SENTENCES: Forms = {
     Detail.GAPS: "not every value in between fails",
     Detail.CHECK_EXPECT: "ovcheck's own reference agrees with the provider, so check 'expect'",
     Detail.ALSO_ORDINARY: "it also fails with ordinary values in place of the extreme ones",
+    Detail.BLAME_UNSETTLED: "the blame is not settled: the runtime with which the tool folds constants may "
+    "be at fault, and could not be checked on them",
     Detail.UNVERIFIED: "the truth comes from onnx.reference, and ovcheck has not verified it",
     Detail.OUT_OF_RANGE: "it is outside the operator's range of {:g} to {:g}",
     Detail.TOGETHER: _TOGETHER,

@@ -130,6 +130,7 @@ class Detail(Enum):
     ALSO_ORDINARY = auto()
     CHECK_EXPECT = auto()
     UNVERIFIED = auto()
+    BLAME_UNSETTLED = auto()
     OUT_OF_RANGE = auto()
     TOGETHER = auto()
     TOGETHER_ANYWAY = auto()

@@ -43,6 +43,19 @@ if len(model.graph.node) == 2:
     model.graph.initializer.append(onnx.numpy_helper.from_array(value, "t"))
     del model.graph.node[0]
 """
+FOLD_TO = """
+if len(model.graph.node) == 3:
+    model.graph.initializer.append(onnx.helper.make_tensor("t", 1, [1, 2, 2], [{}]))
+    del model.graph.node[0]
+"""
+# onnx.reference lacks this Gelu.
+WITH_GELU = """
+graph: |
+  <ir_version: 8, opset_import: ["": 11, "com.microsoft": 1]>
+  g (float[1,2,2] x) => (float[1,2,2] y) <float[1,2,2] c = {1, 2, 3, 4}>
+  { t = CONSTANT g = com.microsoft.Gelu(x) y = Add(t, g) }
+inputs: {x: {value: [[[1, 2], [3, 4]]]}}
+"""
 FLOOR = "op: Floor\nopset: 13\ninputs: {X: [0.5, 1.5]}"
 
 
@@ -120,6 +133,23 @@ def test_a_fault_of_the_folding_runtime_is_not_the_tools(plant, ovcheck):
     model = save(f"g (float[1,2,2] x) => (float[1,2,2] y) {weights} {{ t = Softmax(c) y = Add(t, x) }}", 11)
     (fault,) = ovcheck("model", model, "--provider", "toy").report["faults"]
     assert fault["provider"] == "reference"
+
+
+@pytest.mark.parametrize(
+    ("fold", "constant", "provider", "is_settled"),
+    [
+        ("2, 0, 0, 2", "Softmax(c)", "toy", True),
+        ("0.26894142, 0.73105858, 0.26894142, 0.73105858", "Softmax(c)", "reference", True),
+        ("2, 0, 0, 2", "com.microsoft.Gelu(c)", "toy", False),
+    ],
+)
+def test_the_constant_part_tells_the_blame_if_the_folding_runtime_declines_the_model(
+    plant, run_case, fold, constant, provider, is_settled
+):
+    plant(FOLD_TO.format(fold), folding_pass="planted", folds_with=("reference",))
+    result = run_case(WITH_GELU.replace("CONSTANT", constant), "--provider", "toy")
+    assert [fault["provider"] for fault in result.report["faults"]] == [provider]
+    assert ("blame is not settled" not in result.prose) == is_settled
 
 
 def test_a_kernels_fault_does_not_show_through_a_right_rewrite(ovcheck):
