@@ -16,7 +16,7 @@ from ovcheck.text import counted
 COMPARISONS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
 MODES = (*COMPARISONS, "BRANCH_MEMBER")
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
-_MEMBER = MODES.index("BRANCH_MEMBER")
+MEMBER = MODES.index("BRANCH_MEMBER")
 _SIDES = ("nodes_falsenodeids", "nodes_truenodeids")
 # The number of features that each valid forest reads. It saves checking a large forest at every point.
 _FEATURES_READ: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
@@ -96,7 +96,7 @@ def _check_forest_by_position(c: Check, targets: int) -> Array:
     required(c, "tree_roots")
     modes = c.get("nodes_modes").ravel()
     leaves = count(c, "leaf_weights")
-    _check_below(c, "nodes_modes", modes, _MEMBER + 1, f"the modes number {_MEMBER + 1}")
+    _check_below(c, "nodes_modes", modes, MEMBER + 1, f"the modes number {MEMBER + 1}")
     _check_below(c, "tree_roots", np.array(c.get("tree_roots")), len(modes), f"the nodes number {len(modes)}")
     _check_below(
         c, "leaf_targetids", np.array(c.get("leaf_targetids")), targets, f"the targets number {targets}"
@@ -106,11 +106,11 @@ def _check_forest_by_position(c: Check, targets: int) -> Array:
     why = f"the nodes number {len(modes)} and the leaves {leaves}"
     for side, positions, ends in zip(_SIDES, children, np.where(to_leaf, leaves, len(modes)), strict=True):
         _check_below(c, side, positions, ends, why)
-    if members := int((modes == _MEMBER).sum()):
+    if members := int((modes == MEMBER).sum()):
         values = np.ravel(c.get("membership_values", ()))
         # NaN ends a set, and the last set counts with or without it.
         sets = int(np.isnan(values[:-1]).sum()) + 1 if values.size else 0
-        wanted = f"{counted(members, 'set')}, one for each node of mode {_MEMBER}, each ended by NaN"
+        wanted = f"{counted(members, 'set')}, one for each node of mode {MEMBER}, each ended by NaN"
         c.needs(sets >= members, "membership_values", wanted, sets)
     c.stop_if_broken()
     # One more node stands for all the leaves.

@@ -100,13 +100,17 @@ def transform_of(call: Call) -> str:
     return transform if isinstance(transform, str) else TRANSFORMS[int(transform)]
 
 
+def each_truth(reference: Reference, call: Call) -> list[Truth]:
+    truths = reference(call)
+    return [truths] if isinstance(truths, Truth) else list(truths)
+
+
 def transform_readings(reference: Reference) -> Readings:
     """Where the spec only names the transform, any scores are right by some reading."""
 
     def readings(call: Call) -> Iterator[tuple[Convention, list[Truth]]]:
         if transform_of(call) in ("SOFTMAX_ZERO", "PROBIT"):
-            truths = reference(call)
-            *label, scores = [truths] if isinstance(truths, Truth) else truths
+            *label, scores = each_truth(reference, call)
             yield _ONLY_NAMED, [*label, scores.undefined_where(True, "the spec only names the transform")]
 
     return readings

@@ -1,5 +1,6 @@
 """Linear models and support vector machines."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
@@ -24,6 +25,7 @@ from ovcheck.operators.ml.common import (
     both_classes,
     class_labels,
     classified,
+    each_truth,
     numbers,
     record,
     rows,
@@ -31,7 +33,7 @@ from ovcheck.operators.ml.common import (
     transform_readings,
     transformed,
 )
-from ovcheck.operators.operator import NoReference, Reference
+from ovcheck.operators.operator import Convention, NoReference, Readings, Reference
 
 _EPS = dtypes.float_info(dtypes.FLOAT32).eps
 _KERNEL_ULPS = 32  # as for Exp and Pow
@@ -41,6 +43,14 @@ _COUPLING_STEPS = 100
 _COUPLING_STOP = 0.005
 _MOST_COUPLED_CLASSES = 32  # the allowance repeats the coupling for each pair of classes, which is slow
 SVM_BUDGET = Budget("2n ULP of each sum's terms and 32 ULP of the kernel, carried through to the score")
+_VECTOR = Convention(
+    "vector-of-features", "the spec does not say whether X may be a vector, or what it gives"
+)
+_PROBABILITIES = Convention(
+    "svm-probabilities",
+    "the spec does not say how prob_a and prob_b give probabilities, so libsvm's method is the truth",
+    undefined_attributes=("prob_a", "prob_b"),
+)
 
 
 def _affine(x: Array, weights: Array, bias: Array) -> Truth:
@@ -184,12 +194,31 @@ def _coupled(wins: Array, stop: float) -> Array:
     return p
 
 
+def _readings(reference: Reference) -> Readings:
+    def readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
+        yield from transform_readings(reference)(call)
+        if call.get("prob_a"):  # the label may then be the likeliest class, and not the one with most votes
+            label, scores = (
+                truth.undefined_where(True, _PROBABILITIES.why) for truth in svm_classifier(call)
+            )
+            is_probability = call.get("post_transform") == "NONE"
+            yield _PROBABILITIES, [label, replace(scores, bounds=(0, 1) if is_probability else None)]
+        if call.raw(0).ndim == 1:
+            yield (
+                _VECTOR,
+                [truth.map(lambda array: array[0, ...]) for truth in each_truth(reference, call)],
+            )  # with no axis of rows
+            yield _VECTOR, None
+
+    return readings
+
+
 def _spec(reference: Reference, checks: Constraints, **choices: tuple[str, ...]) -> Spec:
     return Spec(
         constraints=checks,
         choices=choices | POST_TRANSFORM,
         trained=("coefficients", "classlabels_", "rho", "support_vectors", "vectors_per_class", "n_supports"),
-        readings=transform_readings(reference),
+        readings=_readings(reference),
     )
 
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 from ovcheck.operators import Array
 from ovcheck.operators.ml.probe_parts import (
     FEATURES,
     ROWS,
+    Attributes,
     label_lists,
     rounded_normal,
     transforms_of,
@@ -16,8 +16,6 @@ from ovcheck.operators.ml.probe_parts import (
 )
 from ovcheck.operators.probe import Probe, ProbeContext
 from ovcheck.operators.probes.real_sizes import REAL_SIZE
-
-Attributes = dict[str, Any]
 
 KERNELS = ("LINEAR", "POLY", "RBF", "SIGMOID")
 _KERNEL_PARAMETERS = [0.25, 0.5, 3.0]  # gamma, coef0 and degree

@@ -9,6 +9,8 @@ from ovcheck.operators import Array
 from ovcheck.operators.ml.common import TRANSFORMS
 from ovcheck.operators.probe import ProbeContext
 
+Attributes = dict[str, Any]
+
 ROWS = 19  # enough to reach nearly every leaf of a small tree
 FEATURES = 3
 

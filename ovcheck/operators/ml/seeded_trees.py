@@ -8,10 +8,10 @@ import numpy as np
 
 from ovcheck.numerics import DType
 from ovcheck.operators.constraints.trees import MODES
+from ovcheck.operators.ml.probe_parts import Attributes
 from ovcheck.operators.probe import ProbeContext
 
 Votes = list[tuple[int, float]]  # each a target or a class, and a weight
-Attributes = dict[str, Any]
 
 THRESHOLDS = np.arange(-3, 4) / 2  # every float dtype holds them, and an integer lies on or between them
 

@@ -1,5 +1,6 @@
 """Tree ensembles. A threshold is compared exactly, so only the sum of the leaves has a budget."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -17,7 +18,7 @@ from ovcheck.operators import (
 )
 from ovcheck.operators.constraints import trees as constraints
 from ovcheck.operators.constraints.check import Constraints
-from ovcheck.operators.constraints.trees import AGGREGATES, MODES
+from ovcheck.operators.constraints.trees import AGGREGATES, MEMBER, MODES
 from ovcheck.operators.ml import tree_probes
 from ovcheck.operators.ml.common import (
     POST_TRANSFORM,
@@ -28,16 +29,17 @@ from ovcheck.operators.ml.common import (
     numbers,
     record,
     rows,
+    top_label,
     transform_of,
     transform_readings,
     transformed,
 )
-from ovcheck.operators.operator import NoReference, Reference
+from ovcheck.operators.operator import Convention, NoReference, Readings
 
 # In the order of the modes.
 _TESTS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal)
-_MEMBER = MODES.index("BRANCH_MEMBER")
 _LEAF = len(MODES)
+_NO_VOTE = Convention("class-with-no-vote", "the spec does not say whether a class with no vote may win")
 
 
 class Forest(NamedTuple):
@@ -107,7 +109,7 @@ def _indexed_forest(call: Call) -> Forest:
         thresholds=numbers(call, "nodes_splits"),
         if_missing=np.array(call.get("nodes_missing_value_tracks_true") or [0] * len(modes), bool),
         children=np.stack(children, axis=1),
-        members=dict(zip(np.flatnonzero(modes == _MEMBER).tolist(), sets, strict=False)),
+        members=dict(zip(np.flatnonzero(modes == MEMBER).tolist(), sets, strict=False)),
         leaves=len(modes) + np.arange(len(weights)),
         targets=np.array(call.get("leaf_targetids")),
         weights=weights,
@@ -133,7 +135,7 @@ def _leaves_reached(forest: Forest, x: Array) -> Array:
         holds = np.zeros(len(node), bool)
         for number, test in enumerate(_TESTS):
             holds |= (mode == number) & test(value, forest.thresholds[node])
-        for member in np.unique(node[mode == _MEMBER]).tolist():
+        for member in np.unique(node[mode == MEMBER]).tolist():
             holds[node == member] = np.isin(value[node == member], forest.members[member])
         holds = np.where(np.isnan(value), forest.if_missing[node], holds)
         at[row, tree] = forest.children[node, holds.astype(int)]
@@ -219,9 +221,23 @@ def classifier(call: Call) -> list[Truth]:
     return [label, scores]
 
 
-def _spec(reference: Reference, checks: Constraints, **choices: tuple[str, ...]) -> Spec:
+def _classifier_readings(call: Call) -> Iterator[tuple[Convention, Sequence[Truth] | None]]:
+    yield from transform_readings(classifier)(call)
+    forest = _forest(call, "class")
+    labels = class_labels(call)
+    if numbers(call, "base_values").size or (len(labels) <= 2 and not forest.targets.any()):
+        return  # each class has a score
+    counting = forest._replace(weights=np.ones_like(forest.weights))
+    has_vote = _scores(call, counting, len(labels), "SUM", dtypes.FLOAT32).value > 0
+    if not has_vote.all():
+        scores = _scores(call, forest, len(labels), "SUM", dtypes.FLOAT32)
+        value = np.where(has_vote, scores.value, -np.inf)
+        yield _NO_VOTE, [top_label(labels, value, value - scores.allowance(), value + scores.allowance())]
+
+
+def _spec(readings: Readings, checks: Constraints, **choices: tuple[str, ...]) -> Spec:
     trained = "nodes_", "target_", "class_", "leaf_", "tree_roots", "membership_values", "classlabels_"
-    return Spec(constraints=checks, choices=choices, trained=trained, readings=transform_readings(reference))
+    return Spec(constraints=checks, choices=choices, trained=trained, readings=readings)
 
 
 OPERATORS = (
@@ -230,20 +246,25 @@ OPERATORS = (
         ensemble,
         SCORE_BUDGET,
         tree_probes.ensemble,
-        spec=_spec(ensemble, constraints.ensemble),
+        spec=_spec(transform_readings(ensemble), constraints.ensemble),
     ),
     record(
         "TreeEnsembleClassifier",
         classifier,
         SCORE_BUDGET,
         tree_probes.classifier,
-        spec=_spec(classifier, constraints.classifier, **POST_TRANSFORM),
+        spec=_spec(_classifier_readings, constraints.classifier, **POST_TRANSFORM),
     ),
     record(
         "TreeEnsembleRegressor",
         regressor,
         SCORE_BUDGET,
         tree_probes.regressor,
-        spec=_spec(regressor, constraints.regressor, aggregate_function=AGGREGATES, **POST_TRANSFORM),
+        spec=_spec(
+            transform_readings(regressor),
+            constraints.regressor,
+            aggregate_function=AGGREGATES,
+            **POST_TRANSFORM,
+        ),
     ),
 )

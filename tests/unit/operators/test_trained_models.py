@@ -32,6 +32,41 @@ def test_another_result_is_a_convention_if_the_spec_only_names_the_transform(
     assert [item["severity"] for item in ovcheck("run", "case.yaml").findings()] == [severity]
 
 
+LINEAR = "op: LinearRegressor\nattributes: {coefficients: [1.0, 2.0]}\ninputs: {X: {value: [1, 2]}}"
+SVM = """
+op: SVMClassifier
+attributes: {classlabels_ints: [0, 1], vectors_per_class: [1, 1], support_vectors: [1.0, -1.0], rho: [2.0],
+  coefficients: [1.0, -1.0], kernel_params: [0.0, 0.0, 0.0], prob_a: [-0.25], prob_b: [0.0]}
+inputs: {X: {value: [[1.0]]}}
+"""
+# The third class has no vote, and the others have negative ones.
+TREE = """
+op: TreeEnsembleClassifier
+opset: 3
+attributes: {classlabels_int64s: [0, 1, 2], nodes_treeids: [0], nodes_nodeids: [0], nodes_modes: [LEAF],
+  nodes_featureids: [0], nodes_values: [0.0], nodes_truenodeids: [0], nodes_falsenodeids: [0],
+  class_treeids: [0, 0], class_nodeids: [0, 0], class_ids: [0, 1], class_weights: [-2.0, -1.0]}
+inputs: {X: {value: [[1.0]]}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("case", "fault", "severity"),
+    [
+        (LINEAR, "y = y[0]", "convention"),
+        (LINEAR, "y += 1", "serious"),
+        (SVM, "y[(y > 0) & (y < 1)] = 0.5", "convention"),
+        (SVM, "y[(y > 0) & (y < 1)] = 2", "serious"),
+        (TREE, "y[y == 2] = 1", "convention"),
+        (TREE, "y[y > 0] = 0", "serious"),
+    ],
+    ids=["no-rows", "wrong-sum", "other-probability", "no-probability", "best-voted", "worst-voted"],
+)
+def test_only_what_the_spec_leaves_open_is_a_convention(run_case, plant_in_cpu, case, fault, severity):
+    plant_in_cpu(fault)
+    assert {item["severity"] for item in run_case(case).findings()} == {severity}
+
+
 def test_a_wrong_string_is_found_and_its_saved_case_shows_it_again(ovcheck, plant_in_cpu):
     plant_in_cpu("y[y == 'caté'] = 'cat'")
     result = ovcheck("scan", "StringConcat", "--opset", 20, "--jobs", 1, "--save-cases", "saved")
