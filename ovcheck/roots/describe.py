@@ -1,6 +1,7 @@
 """Sums a finished search up as the trigger that a report holds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ovcheck.fuzzing.candidates.plainer_tensors import data_of
 from ovcheck.fuzzing.draft import Draft
@@ -38,8 +39,19 @@ def trigger_of(search: TriggerSearch, as_found: Draft) -> Trigger:
     """`as_found` is the graph before any stand-in, which is the one that a report prints."""
     if is_lone(search.draft):
         return _of_lone_node(search)
-    draft = search.draft if search.draft.ops == as_found.ops else as_found
-    return graph_trigger(draft, search.shown, gives_values=search.symptom == WRONG)
+    draft = as_found
+    if search.draft.ops == as_found.ops:
+        nodes = [_as_called(search, node) for node in search.draft.nodes]
+        draft = replace(search.draft, nodes=nodes)
+    cures = [item._replace(node=_as_called(search, item.node)) for item in search.shown.cures]
+    return graph_trigger(draft, replace(search.shown, cures=cures), gives_values=search.symptom == WRONG)
+
+
+def _as_called(search: TriggerSearch, node: Node) -> Node:
+    """The node with the finding's own choices. An earlier choice is only for the id."""
+    choices = search.own_choices.get(node.outputs[0], {})
+    changes = {name: value for name, value in choices.items() if node.attributes.get(name, value) != value}
+    return node.with_attributes(**changes) if changes else node
 
 
 def _of_lone_node(search: TriggerSearch) -> Trigger:
@@ -56,13 +68,14 @@ def _of_lone_node(search: TriggerSearch) -> Trigger:
             name for name in required if name in TYPE_VALUED or isinstance(node.attributes[name], str)
         ]
     told = [item for item in optional if item.kind != "input"] if in_full else keys
-    settings = [attribute_text(node, name) for name in required]
-    settings += [item.text(draft) for item in told if item != shown.ignored]
+    called = _as_called(search, node)
+    settings = [attribute_text(called, name) for name in required]
+    settings += [item._replace(node=called).text(draft) for item in told if item != shown.ignored]
     return Trigger(
         ops=draft.ops,
         opset=node.opset,
         settings=settings,
-        ignored=shown.ignored.text(draft) if shown.ignored else "",
+        ignored=shown.ignored._replace(node=called).text(draft) if shown.ignored else "",
         missing=[signature.input_name(position) for position in shown.missing],
         fed=[names[name] for name in shown.fed],
         dtypes=[] if shown.ignored and not shown.dtypes else _dtypes(draft, names),

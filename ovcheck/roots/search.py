@@ -14,6 +14,7 @@ from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import WRONG, Symptom
 from ovcheck.numerics import DType
 from ovcheck.numerics.dtypes import FLOAT32
+from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import setting_inputs
 from ovcheck.results.kinds import FindingKind
 from ovcheck.results.trigger import Need
@@ -68,6 +69,9 @@ class TriggerSearch:
     def __init__(self, call: SmallestCall) -> None:
         self._call = call
         self.shown = Shown()
+        self.own_choices: dict[
+            str, dict[str, str]
+        ] = {}  # by a node's first output; the draft has earlier ones
 
     @property
     def draft(self) -> Draft:
@@ -116,9 +120,12 @@ class TriggerSearch:
         return not self._call.offer(candidate) and self._call.runner.takes(candidate)
 
     def _try_earlier_choices(self) -> None:
-        """Takes the first choice that the provider does not tell from the call's own."""
+        """Takes the first choice that the provider does not tell from the call's own, for the id."""
         for other in shrink.valid(each_with_an_earlier_choice(self.draft)):
             if self._call.is_wrong_alike(other):
+                for called, node in zip(self.draft.nodes, other.nodes, strict=True):
+                    names = operator(called.op).spec.choices.keys() & called.attributes.keys()
+                    self.own_choices[node.outputs[0]] = {name: called.attributes[name] for name in names}
                 self._call.take(other)
                 return
 

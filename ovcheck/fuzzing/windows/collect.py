@@ -14,6 +14,7 @@ from ovcheck.fuzzing.windows.reading import ReadModel
 from ovcheck.fuzzing.windows.window import ModelWindow, make_window
 from ovcheck.ir.load import load_model
 from ovcheck.ir.node import Node
+from ovcheck.operators.registry import operator
 from ovcheck.results.coverage import PassedOverFile
 from ovcheck.text import counted, listed
 
@@ -48,6 +49,12 @@ class Collector:
 
     def read(self, paths: Sequence[Path], progress: Callable[[float], None]) -> None:
         """Raises InputError if a path gives no window. `progress` is told the share that is done."""
+        for op in self.named:
+            if operator(op).is_classical:
+                raise InputError(
+                    f"fuzz: no window has an operator of classical models or of text, such as {op}. "
+                    "Fuzz it without --from."
+                )
         files = {path: model_files(path) for path in paths}
         every = sorted(itertools.chain.from_iterable(files.values()))
         input_files.record(*every)

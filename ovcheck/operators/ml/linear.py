@@ -1,6 +1,6 @@
 """Linear models and support vector machines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -195,7 +195,7 @@ def _coupled(wins: Array, stop: float) -> Array:
 
 
 def _readings(reference: Reference) -> Readings:
-    def readings(call: Call) -> Iterator[tuple[Convention, list[Truth] | None]]:
+    def readings(call: Call) -> Iterator[tuple[Convention, Sequence[Truth] | None]]:
         yield from transform_readings(reference)(call)
         if call.get("prob_a"):  # the label may then be the likeliest class, and not the one with most votes
             label, scores = (

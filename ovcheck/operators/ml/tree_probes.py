@@ -11,10 +11,16 @@ from ovcheck.ir.schemas import schema_at
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.constraints.trees import AGGREGATES, COMPARISONS, MODES
 from ovcheck.operators.ml.common import TRANSFORMS
-from ovcheck.operators.ml.probe_parts import FEATURES, ROWS, label_lists, rounded_normal, transforms_of
+from ovcheck.operators.ml.probe_parts import (
+    FEATURES,
+    ROWS,
+    Attributes,
+    label_lists,
+    rounded_normal,
+    transforms_of,
+)
 from ovcheck.operators.ml.seeded_trees import (
     THRESHOLDS,
-    Attributes,
     Order,
     Tree,
     TreeBranch,

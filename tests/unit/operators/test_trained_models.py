@@ -4,6 +4,7 @@ import pytest
 
 from ovcheck.errors import InputError
 from ovcheck.fuzzing.graphs.generate import generate, parse_operators
+from ovcheck.fuzzing.windows.collect import Collector
 
 OF_PROBIT = "y[y < 0] += 0.25"  # no score is negative before the transform
 
@@ -55,8 +56,8 @@ inputs: {X: {value: [[1.0]]}}
     [
         (LINEAR, "y = y[0]", "convention"),
         (LINEAR, "y += 1", "serious"),
-        (SVM, "y[(y > 0) & (y < 1)] = 0.5", "convention"),
-        (SVM, "y[(y > 0) & (y < 1)] = 2", "serious"),
+        (SVM, "others[0][(others[0] > 0) & (others[0] < 1)] = 0.5", "convention"),
+        (SVM, "others[0][(others[0] > 0) & (others[0] < 1)] = 2", "serious"),
         (TREE, "y[y == 2] = 1", "convention"),
         (TREE, "y[y > 0] = 0", "serious"),
     ],
@@ -82,7 +83,22 @@ def test_a_trained_model_is_fuzzed_by_name():
     assert draft.passes_onnx_checks
 
 
+def test_no_window_has_a_trained_model():
+    with pytest.raises(InputError, match="without --from"):
+        Collector(["ai.onnx.ml.LinearRegressor"], ()).read([], lambda share: None)
+
+
 @pytest.mark.parametrize("op", ["StringSplit", "ZipMap"])
 def test_fuzz_refuses_strings_and_maps(op):
     with pytest.raises(InputError, match="Scan it instead"):
         parse_operators([op], ())
+
+
+def test_a_title_names_the_calls_own_transform_and_the_id_does_not(run_case, plant_in_cpu):
+    plant_in_cpu("y[:] = 5")  # the score before any transform
+    faults = {}
+    for transform in ("SOFTMAX", "LOGISTIC"):
+        case = LINEAR.replace("]}\n", f"], post_transform: {transform}}}\n").replace("[1, 2]", "[[1, 2]]")
+        (faults[transform],) = run_case(case).report["faults"]
+        assert f"ignores post_transform={transform}" in faults[transform]["title"]
+    assert faults["SOFTMAX"]["id"] == faults["LOGISTIC"]["id"]
