@@ -15,9 +15,11 @@ from ovcheck.numerics import Array, containers
 from ovcheck.numerics.stacks import Stacks, point_count
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid
+from ovcheck.reference import records
 from ovcheck.reference.conventions import other_readings
 from ovcheck.reference.interpreter import Interpreter
 from ovcheck.runtimes.rewriters import Rewriter
+from ovcheck.text import listed
 
 Truths = dict[str, Truth]
 
@@ -47,6 +49,13 @@ class Rewrite:
     def _after(self) -> Graph:
         return _graph(self.rewritten)
 
+    @cached_property
+    def _new_unverified(self) -> list[str]:
+        """The operators that the tool has brought in, and whose reference may be what is wrong."""
+        before = {record.name for record in records(self._before)}
+        after = {record.name for record in records(self._after) if not record.evaluation.verified}
+        return sorted(after - before)
+
     def check(self, feeds: Stacks) -> None:
         """Raises BrokenRewrite, or NoReference if the model is newer than ovcheck's own onnx."""
         before, after = (onnx.ModelProto.FromString(model) for model in (self.given, self.rewritten))
@@ -70,6 +79,8 @@ class Rewrite:
             raise BrokenRewrite(one_line(error)) from error
         if any(anywhere(truth.undefined) for truth in truths.values()):
             _require_as_defined(_truths(self._before, feeds), truths)
+        if self._new_unverified and not _agree(_truths(self._before, feeds), truths):
+            raise NoReference(f"it has {listed(self._new_unverified)}, whose reference is unverified")
         if self.rewriter.for_onnxruntime and point_count(feeds) == 1:
             self._require_clear_spec(feeds, truths)
         return [_stack(truths[name], count) for name in self._after.outputs]

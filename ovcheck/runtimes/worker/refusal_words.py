@@ -29,6 +29,15 @@ TRACT_LACKS = re.compile(
 OPENCV_LACKS = re.compile(r"cannot be loaded by the DNN engine|== CV_\w+|only .* supported")
 # onnxoptimizer's, whose passes onnxsim has too, for a dtype that a pass lacks.
 ONNXOPTIMIZER_LACKS = "no supported data type"
+# The version converter's, for a step that it lacks, and for a node that the other opset cannot express.
+CONVERTER_LACKS = re.compile(
+    r"No Adapter|No Previous Version|no registered schema|unallowed for Opset|can't express"
+    r"|cannot (?:be (?:converted|downgraded|upgraded)|convert|include)|(?:down|up)grade\b|when converting"
+    r"|in opset (?:version )?\d+ (?:requires|supports|can only)|for conversion to opset|being converted from"
+    r"|must (?:not )?have value|must be (?:a )?constant|No initializer or constant input"
+    r"|is a param instead|Shape of input .* is not available",
+    re.IGNORECASE,
+)
 # ONNX Runtime says this as it loads a StringNormalizer, or for a case-sensitive one only in a call.
 MISSING_LOCALE = "Failed to construct locale"
 NOT_UTF8 = "'utf-8' codec can't decode"  # Python says this of a string output that it cannot take

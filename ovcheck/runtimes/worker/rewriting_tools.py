@@ -9,6 +9,7 @@ from pathlib import Path
 from .adapter import Broken
 from .ort_passes import optimizer_passes
 from .packages import ONNXSIM_STEPS
+from .refusal_words import CONVERTER_LACKS
 from .rewriter import RewriterAdapter, parsed
 from .session_settings import OPTIMIZER_LEVELS
 
@@ -69,8 +70,8 @@ class VersionConverter(RewriterAdapter):
         return bytes(self.tool.convert_version(parsed(model), self._opset).SerializeToString())
 
     def is_refusal(self, error: BaseException) -> bool:
-        """Its documentation gives these two errors for a conversion that it does not support."""
-        return isinstance(error, (RuntimeError, self.tool.ConvertError))
+        """Its refusals and its bugs are both failed assertions, so only the words tell them apart."""
+        return super().is_refusal(error) or bool(CONVERTER_LACKS.search(str(error)))
 
 
 class SavedByOnnxRuntime(RewriterAdapter):
