@@ -294,6 +294,8 @@ class Checker:
             errors += self._measurement_errors(result.report, more_errors)
         session = self.pool.targets[0].default_session._replace(options=())
         used = session != DEFAULT_SESSION or any(run.default_session for run in result.report.runs)
+        if all(target.runtime.rewriter for target in self.pool.targets):  # a tool has no session
+            used = False
         unasked = {target.label for target in self.pool.unasked}
         report = structs.replace(
             result.report,

@@ -58,6 +58,7 @@ _FACTS = (
 _PLATFORMS = {"Linux": "Linux", "Windows": "Windows", "Darwin": "Mac"}
 _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": "ARM64"}
 _OTHER = "Other / Unknown"
+_WITH_NO_TOOL = "run the model on that runtime, or else only its nodes that read nothing but constants"
 _NEW_ONNX_ISSUE = "https://github.com/onnx/onnx/issues/new/choose"
 
 
@@ -196,10 +197,10 @@ class _Bug:
             f"on {facts.get('Ran on', self.run.target)}. {self._standing()}"
         )
         labelled = [(label, facts[label]) for label in _FACTS if label in facts]
-        if self.finding.cause:
-            labelled.append(("Cause", text.cause))
         if self.finding.rewriter and self.finding.blamed:
-            labelled.append(("Blame", facts["Blame"]))
+            labelled += [("Cause", text.blame), ("To see it with no tool", _WITH_NO_TOOL)]
+        elif self.finding.cause:
+            labelled.append(("Cause", text.cause))
         if len(self.fault.findings) > 1:
             labelled.append(("Affected", self._affected()))
         if options := options_text(self.report):

@@ -16,6 +16,7 @@ from ovcheck.results.errors import without_assertion
 from ovcheck.results.kinds import NO_RESULT, VAGUE_CAUSES, FindingKind, Severity
 from ovcheck.results.report import GRAPH, Fault, Finding, Report, Run
 from ovcheck.results.trigger import Trigger
+from ovcheck.runtimes.registry import runtime
 from ovcheck.text import clipped, counted, listed, printable, show, some_of
 from ovcheck.triage.alike import PROVIDER_WIDE, Member
 from ovcheck.triage.faults import OneRoot, group_findings
@@ -139,6 +140,8 @@ def _subject_text(run: Run, finding: Finding) -> str:
 
 def _why(finding: Finding, cause: str | None) -> str:
     """The finding's cause, else the fault's, else the start of the runtime's error, else nothing."""
+    if finding.rewriter and finding.blamed:
+        return f"a fault of {runtime(finding.blamed).title}, met as {finding.rewriter} folds constants"
     if finding.cause:
         return FindingText(finding).cause
     if cause:

@@ -270,7 +270,7 @@ class FindingText:
         if self.session:
             sentences.append(as_sentence(self.session))
         if finding.blamed:
-            sentences.append(as_sentence(self._blame))
+            sentences.append(as_sentence(self.blame))
         if finding.input_sets:
             sentences.append(f"It shows on {input_sets_text(finding.input_sets)}.")
         if finding.also_at:
@@ -280,11 +280,11 @@ class FindingText:
         return " ".join(sentences)
 
     @property
-    def _blame(self) -> str:
+    def blame(self) -> str:
         if not self.finding.rewriter:
             return _OF_ONNXRUNTIME
         title = runtime(self.finding.blamed).title
-        return f"the tool only folds constants with a runtime that has this fault: {title}"
+        return f"{self.finding.rewriter} only folds constants with a runtime that has this fault: {title}"
 
     @property
     def _speaker(self) -> str:
@@ -358,7 +358,7 @@ class FindingText:
             facts["Budget"] = self.budget
         if example:
             facts["Cause"] = f"{self.cause} ({finding.cause})" if finding.cause else "not identified"
-        facts["Blame"] = self._blame if finding.blamed else ""
+        facts["Blame"] = self.blame if finding.blamed else ""
         facts["Convention"] = finding.convention
         facts["Workaround"] = self.workaround
         facts["Session"] = self.session

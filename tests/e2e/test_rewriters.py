@@ -1,5 +1,6 @@
 """Tools that rewrite models: the two that need no download, and one with planted faults."""
 
+import json
 import re
 import textwrap
 from pathlib import Path
@@ -8,9 +9,11 @@ import onnx
 import onnx.parser
 import pytest
 
+from ovcheck.operators.registry import operator
 from ovcheck.runtimes.environments import _parse
 from ovcheck.runtimes.registry import RUNTIMES, from_rewriter
 from ovcheck.runtimes.rewriters import Rewriter
+from ovcheck.runtimes.worker.rewriting_tools import VersionConverter
 from tests.support import run_script
 
 # A tool whose pass `planted` runs some statements on `model`. It leaves the canary alone.
@@ -126,13 +129,28 @@ def test_a_rewrite_that_the_reference_cannot_evaluate_is_no_pass(plant, run_case
     assert "cannot evaluate the rewritten model" in result.run()["reason"]
 
 
+def test_a_wrong_result_of_a_new_unverified_operator_is_not_the_tools(plant, run_case):
+    assert not operator("Expm1").evaluation.verified
+    opset = onnx.defs.get_schema("Expm1").since_version
+    plant(f'model.graph.node[0].op_type = "Expm1"\nmodel.opset_import[0].version = {opset}')
+    run = run_case(
+        "op: Floor\nopset: 13\ninputs: {X: {value: [[0.5, 1.5], [2.5, 1]]}}", "--provider", "toy"
+    ).run()
+    assert run["status"] == "declined" and "Expm1, whose reference is unverified" in run["reason"]
+
+
 def test_a_fault_of_the_folding_runtime_is_not_the_tools(plant, ovcheck):
     plant(FOLD, folding_pass="planted", folds_with=("reference",))
     # onnx.reference normalizes along one axis, where opset 11 takes all the later axes too.
     weights = "<float[1,2,2] c = {1, 2, 3, 4}>"
     model = save(f"g (float[1,2,2] x) => (float[1,2,2] y) {weights} {{ t = Softmax(c) y = Add(t, x) }}", 11)
-    (fault,) = ovcheck("model", model, "--provider", "toy").report["faults"]
+    result = ovcheck("model", model, "--provider", "toy", "--json", "run.json")
+    assert "Default session" not in result.out
+    (fault,) = json.loads(Path("run.json").read_text())["faults"]
     assert fault["provider"] == "reference"
+    report = ovcheck("report", "run.json", "--fault", fault["id"]).out
+    assert "a fault of onnx.reference" in report.splitlines()[0] and "planted" not in report.splitlines()[0]
+    assert "To see it with no tool" in report
 
 
 @pytest.mark.parametrize(
@@ -161,6 +179,12 @@ def test_a_conversion_with_no_adapter_is_declined(run_case):
     options = ["--provider", "version-converter", "--provider-option", "version-converter:opset=13"]
     result = run_case("op: Mish\nopset: 18\ninputs: {X: [0.5]}", *options)
     assert result.run()["status"] == "declined" and "the tool does not take it" in result.run()["reason"]
+
+
+def test_the_converters_other_failed_assertions_are_no_refusals():
+    converter = VersionConverter("version-converter", {})
+    assert converter.is_refusal(RuntimeError("Assertion `false` failed: No Previous Version of Mish exists"))
+    assert not converter.is_refusal(RuntimeError("Assertion `outputs_.size() == 1` failed."))
 
 
 def test_onnx_runtimes_fused_model_is_right(ovcheck):
