@@ -81,7 +81,11 @@ def check_batch(batch: Batch, source: GraphSource, tested: Tested) -> BatchResul
     with _reporting_our_failure(result, f" on graphs {first} to {batch.numbers[-1]}", tested):
         steered = {number: batch.history.passes.steered_graph(source, number) for number in batch.numbers}
         numbers = {draft or source.graph(number): number for number, draft in steered.items()}
-        wanted = [draft for draft, number in numbers.items() if not steering.avoids(draft, number)]
+        wanted = [
+            draft
+            for draft, number in numbers.items()
+            if source.is_window(number) or not steering.avoids(draft, number)
+        ]
         result.counts[Count.AVOIDED] = len(numbers) - len(wanted)
         for ran in run_graphs(
             tested.runner, wanted, optimized=batch.optimized, strict=tested.settings.strict

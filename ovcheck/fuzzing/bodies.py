@@ -38,6 +38,8 @@ class BodyWalk(Validator):
         self._compute = compute
         self._turns: list[tuple[Graph, list[Array]]] = []  # each body that was entered, with its inputs
         self.ports: dict[str, list[Array]] = {}  # the values of each input and output of a body
+        # The results of each If whose branches differ in rank. The spec forbids a port to give them one.
+        self.unranked: set[str] = set()
 
     def results(self, node: Node, values: Mapping[str, Array]) -> dict[str, Truth]:
         """The node's results. They allow no error, so the judge of graphs must weigh any that differs."""
@@ -54,8 +56,13 @@ class BodyWalk(Validator):
         if only_holds(node.op) and not _takes_its_inputs(node, scope):
             raise NoReference(f"{node.op} does not take such inputs")
         if node.op == "If":  # an optimizer may compute the other branch too, so both must be valid
+            branches = [self.enter(branch, [], dict(scope)) for branch in bodies(node).values()]
+            for name, first, second in zip(node.outputs, *branches, strict=False):
+                if first.data.ndim != second.data.ndim:
+                    self.unranked.add(name)
             for branch in bodies(node).values():
-                self.enter(branch, [], dict(scope))
+                pairs = zip(node.outputs, branch.outputs, strict=False)
+                self.unranked.update([name for name, inner in pairs if inner in self.unranked])
         made = super().step(node, scope)
         if node.op == "Loop" and not self.inputs_of(bodies(node)["body"]):  # likewise a loop with no turn
             first = [Value(np.zeros(1, np.int64)), Value(np.ones(1, bool))]
@@ -98,13 +105,14 @@ def _takes_its_inputs(node: Node, scope: Mapping[str, Value]) -> bool:
     return True
 
 
-def declare_ports(node: onnx.NodeProto, ports: Mapping[str, Sequence[Array]]) -> None:
+def declare_ports(node: onnx.NodeProto, walk: BodyWalk) -> None:
     """Gives the ports of the node's bodies the types and ranks of their values, which changes may alter."""
     for body in (graph for outer in subgraphs(node) for graph in all_graphs(outer)):
         for port in (*body.input, *body.output):
-            values = ports.get(port.name, ())
+            values = walk.ports.get(port.name, ())
             if port.type.HasField("tensor_type") and values:
-                has_rank = declared_shape(port) is not None and len({item.ndim for item in values}) == 1
+                is_steady = len({item.ndim for item in values}) == 1 and port.name not in walk.unranked
+                has_rank = is_steady and declared_shape(port) is not None
                 shape = [None] * values[0].ndim if has_rank else None
                 port.type.CopyFrom(helper.make_tensor_type_proto(onnx_type(values[0].dtype), shape))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,6 +12,7 @@ from ovcheck.engine.settings import Settings
 from ovcheck.fuzzing.convention_ids import hashed_text
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.forms import PLAIN_FORM
+from ovcheck.fuzzing.shrink import if_valid
 from ovcheck.fuzzing.symptom import Symptom, experiment_of, failure_symptom
 from ovcheck.fuzzing.text import graph_text, model_text, renamed
 from ovcheck.fuzzing.traits import outline
@@ -48,9 +50,10 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
     for variant in _variants(draft):
         result = VariantCheck(variant, [runner], replace(settings, tables=False)).run()
         run = result.runs[runner.target]
-        if findings := [item for item in run.findings if _is_repeated(item, symptom, draft)]:
+        calls = result.counterexamples
+        if findings := [item for item in run.findings if _is_repeated(item, calls[item.id], symptom, draft)]:
             finding = min(findings, key=lambda item: item.severity.rank)
-            call = result.counterexamples[finding.id]
+            call = calls[finding.id]
             root = _root_digest(finding, call.convention_code, draft, _as_reported(symptom, finding))
             return Confirmed(_named_by_root(run, _with_graph(finding, draft, call), draft, root), call)
     return None
@@ -83,13 +86,15 @@ def _variants(draft: Draft) -> Iterator[Variant]:
     yield Variant(GRAPH, GRAPH, draft.opset, dtype, lambda: [experiment_of(draft)])
 
 
-def _is_repeated(finding: Finding, symptom: Symptom, draft: Draft) -> bool:
+def _is_repeated(finding: Finding, call: Counterexample, symptom: Symptom, draft: Draft) -> bool:
     """Whether the finding is the symptom again, beyond doubt. Only a second call may be at another size."""
     message = finding.message
     if message and message.has(Detail.NOT_REPEATABLE):
         return False
-    if message and message.has(Detail.AT_OTHER_SIZE) and not draft.form.second_call:
-        return False
+    if message and message.has(Detail.AT_OTHER_SIZE):
+        resized = if_valid(partial(draft.changed, tensors=call.inputs))
+        if resized is None or not draft.form.second_call:
+            return False
     kind = FindingKind.VALUE if finding.output else finding.kind  # all wrong outputs are one symptom
     return kind is symptom.kind
 

@@ -136,11 +136,19 @@ class Draft:
                 walk.hand_on({name: rounded(truth) for name, truth in results.items()})
         return truths
 
-    def walk_through(self, node: Node) -> BodyWalk:
-        """Evaluates one of its nodes again, for what goes on in that node's bodies."""
-        walk = BodyWalk(partial(node_results, ordinary=False))
-        walk.results(node, self.values)
-        return walk
+    @cached_property
+    def walks(self) -> dict[Node, BodyWalk]:
+        """What goes on inside each node that has bodies."""
+        walks = {}
+        for node in filter(bodies, self.nodes):
+            walks[node] = BodyWalk(partial(node_results, ordinary=False))
+            walks[node].results(node, self.values)
+        return walks
+
+    @property
+    def declares_open_rank(self) -> bool:
+        """Whether an If with branches of unlike ranks gives an output, which must declare one rank."""
+        return any(not walk.unranked.isdisjoint(self.outputs) for walk in self.walks.values())
 
     @cached_property
     def graph(self) -> Graph:
@@ -149,7 +157,7 @@ class Draft:
             graph.node.append(node.proto)
             graph.node[-1].name = f"{node.proto.op_type}_{position}"
             if bodies(node):
-                declare_ports(graph.node[-1], self.walk_through(node).ports)
+                declare_ports(graph.node[-1], self.walks[node])
         graph.input.extend(self._input_ports())
         for name in self.outputs:
             truth = self.truths[name]
@@ -194,6 +202,8 @@ class Draft:
 
         A runtime may refuse what that checker refuses, even where the spec's text allows it.
         """
+        if self.declares_open_rank:  # the checker misses that
+            return False
         try:
             onnx.checker.check_model(self.model)
             infer_shapes(self.block.model())

@@ -1,5 +1,6 @@
 """Makes and evaluates the nodes of a draft, and refuses those that are unfit for one."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import NotInSchema
-from ovcheck.operators.validity import tolerated, validate_types
+from ovcheck.operators.validity import tolerated, validate, validate_types
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
 
 # Of any tensor in most graphs. Larger ones reach more kernels, and leave time for fewer graphs.
@@ -55,6 +56,11 @@ def node_results(
     # A case may give a vector of one value for a scalar, but no runtime is at fault for broadcasting that.
     for position, name in enumerate(node.inputs):
         if ordinary and name and values[name].ndim and wants_scalar(node, position, values):
+            raise Unfit
+    # A result of large inputs could take gigabytes, so its size is checked before it is computed.
+    if ordinary and any(stack.size > MOST_ELEMENTS for stack in stacks.values()):
+        shapes = validate(point_call(node, stacks)).shapes
+        if any(math.prod(shape) > most_elements for shape in shapes):
             raise Unfit
     truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
     if tolerated(node) or not all(map(_is_fit if ordinary else _holds_numbers, truths.values())):

@@ -41,7 +41,6 @@ FEWER_NODES = Stage(
         fewer_outputs,
         later_inputs,
         bypassed_nodes,
-        smaller_bodies,
     ),
     80,
 )
@@ -55,7 +54,7 @@ def stages(named: Collection[str], excluded: Collection[str] = (), *, deadly: bo
         [] if deadly else [Stage([smaller_shapes], 16), Stage([halved_sizes], 12), Stage([plainer_values], 8)]
     )
     first = FEWER_NODES._replace(passes=[small_again, *FEWER_NODES.passes])
-    return [first, Stage([fewer_settings], 30), plainer, *smaller]
+    return [first, Stage([smaller_bodies, fewer_settings], 60), plainer, *smaller]
 
 
 def draft_shrinker(draft: Draft, fails: Callable[[Draft], bool]) -> Shrinker[Draft]:

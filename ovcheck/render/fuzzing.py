@@ -33,10 +33,11 @@ def _target_line(item: FuzzedTarget, graphs: int) -> str:
 
 
 def _passes_line(item: FuzzedTarget) -> str:
-    idle = [name for name, graphs in item.passes.items() if not graphs]
-    fired = len(item.passes) - len(idle)
-    line = f"{fired} of the optimizer's {len(item.passes)} passes fired on {item.target}."
-    return f"{line} Never fired: {some_of(idle, _NAMED_PASSES)}." if idle else line
+    fired = sum(graphs > 0 for graphs in item.passes.values())
+    line = f"{fired} of the optimizer's {len(item.passes)} passes fired on {item.target}"
+    if item.missed_passes:
+        return f"{line}. Missed: {some_of(item.missed_passes, _NAMED_PASSES)}."
+    return f"{line}, which is all that can."
 
 
 def _model_lines(cut: CutModels | None) -> list[str]:

@@ -92,10 +92,14 @@ def _command(report: Report, runs: Sequence[Run]) -> list[str]:
         words += [f"{case}.yaml" for case in cases] if len(cases) <= _MOST_NAMED else ["CASE..."]
     for argument in report.arguments:
         flag, _, value = argument.partition(" ")
+        if flag == "--from":  # only the file's name is stored
+            value = "MODELS"
+        if flag == "--graphs" and report.fuzzing and not report.shard:
+            tried = [item for item in report.fuzzing.targets if item.target in {run.target for run in runs}]
+            value = str(max(map(report.fuzzing.graphs_on, tried), default=value))
         values = value.split(",") if flag in _JOINED_OPTIONS else [value]
         for item in values:
             words += [flag, item] if item else [flag]
-    if command != "fuzz":  # a fuzz run steers by what all its providers do
-        for provider in dict.fromkeys(run.provider for run in runs):
-            words += ["--provider", provider]
+    for provider in dict.fromkeys(run.provider for run in runs):
+        words += ["--provider", provider]
     return [*words, "--strict"] if report.strict else words

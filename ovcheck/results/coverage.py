@@ -3,6 +3,14 @@
 from ovcheck.results.kinds import target_label
 from ovcheck.results.record import Record
 
+# ONNX Runtime logs these passes on the CPU provider, but they need another provider or a session option.
+IDLE_PASSES = frozenset(
+    [
+        *("BiasDropoutFusion", "BiasSoftmaxFusion", "GroupQueryAttentionFusion", "MatMulActivationFusion"),
+        *("FreeDimensionOverrideTransformer", "MemcpyTransformer"),
+    ]
+)
+
 
 class FuzzedTarget(Record, frozen=True):
     """How many graphs came to each end on one target."""
@@ -22,6 +30,11 @@ class FuzzedTarget(Record, frozen=True):
     @property
     def target(self) -> str:
         return target_label(self.provider, self.env)
+
+    @property
+    def missed_passes(self) -> list[str]:
+        """The passes that can fire, and that no graph did."""
+        return [name for name, graphs in self.passes.items() if not graphs and name not in IDLE_PASSES]
 
 
 class PassedOverFile(Record, frozen=True):

@@ -8,16 +8,12 @@ import numpy as np
 import onnx.parser
 from onnx.reference import ReferenceEvaluator
 
+from ovcheck.results.coverage import IDLE_PASSES
 from tests.bench.harness import OVCHECK, Result, run
 from tests.support import run_script
 
 SEEDS, SECONDS = (0, 1, 2), 600
 LEAST_RATES = {"cpu": 150, "openvino": 35}  # graphs judged a second, side by side on two cores
-# They need another provider, another device or a session option (docs/judging/fuzz.md).
-CANNOT_FIRE = {
-    *("BiasDropoutFusion", "BiasSoftmaxFusion", "GroupQueryAttentionFusion", "MatMulActivationFusion"),
-    *("FreeDimensionOverrideTransformer", "MemcpyTransformer"),
-}
 # Public faults that the generator knows nothing of: a provider, operators, and words of the graph or error.
 WANTED = {
     "concat-reducemax": ("openvino", {"Concat", "ReduceMax"}, ""),
@@ -83,7 +79,7 @@ def judge_run(seed, report, repros):
         rate, least = target["judged"] / SECONDS, LEAST_RATES[target["provider"]]
         yield Result(f"{name}, {target['provider']}", rate, "graphs judged a second", at_least=least)
     passes = tried["targets"][0]["passes"]
-    idle = sorted({item for item, graphs in passes.items() if not graphs} - CANNOT_FIRE)
+    idle = sorted({item for item, graphs in passes.items() if not graphs} - IDLE_PASSES)
     yield Result(
         f"{name}, passes that can fire and did not", len(idle), "", at_most=0, detail=", ".join(idle)
     )

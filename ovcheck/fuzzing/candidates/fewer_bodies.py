@@ -20,17 +20,20 @@ def _replaced(draft: Draft, node: Node, others: Sequence[Node]) -> list[Node]:
     return [*draft.nodes[:position], *others, *draft.nodes[position + 1 :]]
 
 
-def _with_taken_branch(draft: Draft, node: Node) -> Draft:
-    branch = bodies(node)["then_branch" if draft.values[node.inputs[0]].item() else "else_branch"]
+def _with_branch(draft: Draft, node: Node, *, taken: bool) -> Draft:
+    """The draft with a branch in its If's place. With the one that is not taken, it ends there."""
+    is_then = bool(draft.values[node.inputs[0]].item()) == taken
+    branch = bodies(node)["then_branch" if is_then else "else_branch"]
     graph = copy.copy(branch.model.graph)
     rename_everywhere(dict(zip(branch.outputs, node.outputs, strict=True)), graph)
-    return draft.changed(_replaced(draft, node, [Node(proto, node.opsets) for proto in graph.node]))
+    nodes = _replaced(draft, node, [Node(proto, node.opsets) for proto in graph.node])
+    return draft.changed(nodes, outputs=draft.outputs if taken else node.outputs)
 
 
 def _one_turn(draft: Draft, node: Node, turn: int) -> Draft:
     """The draft that ends with the body's nodes, which are fed what they got in that turn."""
     (body,) = bodies(node).values()
-    turns = draft.walk_through(node).inputs_of(body)
+    turns = draft.walks[node].inputs_of(body)
     if not turns:
         raise Unfit
     given = dict(zip(body.inputs, turns[turn], strict=True))
@@ -41,7 +44,8 @@ def unfolded_bodies(draft: Draft) -> Candidates:
     """Yields candidates with an If's branch in its place, or with a loop's first or last turn alone."""
     for node in draft.nodes:
         if node.op == "If":
-            yield partial(_with_taken_branch, draft, node)
+            yield partial(_with_branch, draft, node, taken=True)
+            yield partial(_with_branch, draft, node, taken=False)  # a model's load may fail on either
         elif bodies(node):
             yield partial(_one_turn, draft, node, 0)
             yield partial(_one_turn, draft, node, -1)

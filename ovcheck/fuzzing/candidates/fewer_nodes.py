@@ -65,9 +65,9 @@ def _reading(node: Node, old: str, new: str) -> Node:
     return with_names(node, {old: new}) if old in reads(node) else node
 
 
-def _bypassed(draft: Draft, node: Node, source: str) -> Draft:
-    old = node.outputs[0]
-    nodes = [_reading(other, old, source) for other in draft.nodes if other is not node]
+def with_other_source(draft: Draft, old: str, source: str) -> Draft:
+    """The draft with `source` wherever the result `old` was read or given out."""
+    nodes = [_reading(node, old, source) for node in draft.nodes]
     return draft.changed(nodes, outputs=[source if name == old else name for name in draft.outputs])
 
 
@@ -87,10 +87,10 @@ def bypassed_nodes(draft: Draft) -> Candidates:
     for node in draft.nodes:
         if node.op.startswith(CONTAINER_OPS):  # a tensor that went into the container may serve as well
             for source in _tensors_put_in(draft, node):
-                yield partial(_bypassed, draft, node, source)
+                yield partial(with_other_source, draft, node.outputs[0], source)
         sources = [name for name in reads(node) if name in draft.truths][:2]
         for source in sources:
-            yield partial(_bypassed, draft, node, source)
+            yield partial(with_other_source, draft, node.outputs[0], source)
         record = operator(node.op)
         if record.numerics.dequantizes and not record.domain and node.inputs[0] in makers:
-            yield partial(_bypassed, draft, node, makers[node.inputs[0]].inputs[0])
+            yield partial(with_other_source, draft, node.outputs[0], makers[node.inputs[0]].inputs[0])

@@ -3,11 +3,9 @@
 from collections.abc import Hashable
 from functools import partial
 
-from ovcheck.fuzzing.bodies import with_names
 from ovcheck.fuzzing.candidates import Candidates
-from ovcheck.fuzzing.candidates.fewer_nodes import varying_tensors, without_nodes
+from ovcheck.fuzzing.candidates.fewer_nodes import varying_tensors, with_other_source, without_nodes
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.ir.graph import reads
 from ovcheck.ir.wiring import outputs_of
 
 
@@ -28,10 +26,4 @@ def without_needless_nodes(draft: Draft) -> Candidates:
         value = draft.values[name]
         first = first_with_value.setdefault((value.dtype, value.shape, value.tobytes()), name)
         if first != name and name in draft.truths and name not in draft.outputs:
-            yield partial(_reading_instead, draft, name, first)
-
-
-def _reading_instead(draft: Draft, old: str, new: str) -> Draft:
-    return draft.changed(
-        [with_names(node, {old: new}) if old in reads(node) else node for node in draft.nodes]
-    )
+            yield partial(with_other_source, draft, name, first)

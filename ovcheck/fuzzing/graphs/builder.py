@@ -278,7 +278,11 @@ class Builder:
         tensors = {name: self.values[name] for name in self.given if name in read}
         constants = frozenset(name for name in tensors if self.given[name])
         outputs = [name for name in self._truths if name not in read or name in self.shown]
-        open_axes = {name: axes for name, axes in self.open_axes.items() if name in tensors}
+        open_axes = {}
+        for name in tensors:
+            axes = [axis for axis in self.open_axes.get(name, ()) if axis < tensors[name].ndim]
+            if axes and name not in constants:
+                open_axes[name] = axes
         for name, tensor in tensors.items():
             may_be_setting = tensor.dtype == dtypes.INT64 and tensor.ndim < 2
             if dynamic and name not in constants and not may_be_setting:

@@ -129,7 +129,8 @@ def generate(
         ops = [node.op for node in all_nodes_of(b.nodes)]
         if len(ops) > 1 and set(named) <= set(ops) and set(ops).isdisjoint(excluded):
             draft = b.draft(dynamic=b.chance(_DYNAMIC_IF_READ if "Shape" in ops else _DYNAMIC))
-            return finished(draft, rng)
+            if not draft.declares_open_rank:
+                return finished(draft, rng)
     if excluded:
         wanted = f"with {listed(named)} and " if named else ""
         raise InputError(

@@ -22,7 +22,8 @@ _TRIES = 4  # most changes make an invalid graph, and each try costs as much as 
 _OTHER_SHAPES = 0.2
 _OTHER_TYPE = 0.1
 _FURTHER_NODE = 0.25
-_DYNAMIC = 0.25
+_DYNAMIC = 0.15
+_KEPT_OPEN = 0.7  # the share that keeps its open dimensions; some rewrites need them, and some need sizes
 
 
 def varied(
@@ -36,7 +37,7 @@ def varied(
                 result = _mutated(_reshaped_or_retyped(draft, rng), rng, excluded)
         except REJECTIONS:
             continue
-        if set(named) <= set(result.ops):
+        if set(named) <= set(result.ops) and not result.declares_open_rank:
             return finished(result, rng)
     return None
 
@@ -56,6 +57,8 @@ def _mutated(draft: Draft, rng: random.Random, excluded: Collection[str]) -> Dra
     data = next((tensor for tensor in tensors if dtypes.is_float(tensor.dtype)), tensors[0])
     b = Builder(rng, draft.opset, data.dtype, excluded)
     b.take_over(draft)
+    if b.chance(_KEPT_OPEN):
+        b.open_axes = {name: list(axes) for name, axes in draft.dynamic.items()}
     for name, tensor in draft.fed.items():
         if dtypes.is_float(tensor.dtype) and tensor.ndim:  # a scalar may be a scale or a limit
             b.values[name] = b.data(tensor.shape, tensor.dtype, positive=bool((tensor > 0).all()))

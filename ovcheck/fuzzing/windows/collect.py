@@ -20,6 +20,7 @@ from ovcheck.text import counted, listed
 
 # Of one model. A minute's run can vary each some dozen times, and reading takes seconds.
 _MOST_WINDOWS = 400
+_MOST_IN_ALL = 10_000  # each job holds them all, and ten minutes can vary each only a few times
 
 
 def model_files(path: Path) -> list[Path]:
@@ -90,6 +91,8 @@ class Collector:
         """The likenesses of the model's windows. Raises InputError if it has none."""
         if os.path.exists(file) and not (file.is_file() or file.is_dir()):  # noqa: PTH110 - never raises
             raise place.error("it is no regular file. Name an .onnx file.")  # reading a pipe would not end
+        if len(self.windows) >= _MOST_IN_ALL:
+            raise place.error(f"earlier files gave {_MOST_IN_ALL:,} windows. Fuzz it in a run of its own.")
         graph = load_model(file, place)
         try:
             model = ReadModel(graph)

@@ -13,7 +13,6 @@ from ovcheck.text import grouped
 
 _SAME_OPSET = 16  # graphs in a row, which fill a packed session
 _TRIES = 4  # windows, of which nearly always one can be varied
-_KEPT_OPEN = 0.5  # the share that keeps the open dimensions; some rewrites need them, and some need sizes
 
 
 class WindowDraws:
@@ -55,8 +54,7 @@ class WindowDraws:
         for window in rng.choices(windows, cum_weights=totals, k=_TRIES):
             draft = window.draft()
             if result := varied(draft, rng, named, excluded):
-                keeps_open_axes = draft.dynamic and rng.random() < _KEPT_OPEN
-                return result.changed(dynamic=draft.dynamic) if keeps_open_axes else result
+                return result
         return draft
 
 

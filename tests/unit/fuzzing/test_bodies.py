@@ -4,9 +4,11 @@ import random
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_bodies import unfolded_bodies
+from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.graphs.holders import HOLDERS
 from ovcheck.fuzzing.graphs.varied import varied
@@ -34,7 +36,7 @@ def test_a_branch_in_place_of_its_if_gives_the_same(drafts):
     lone = [draft for draft in drafts if [node.op for node in draft.nodes if bodies(node)] == ["If"]]
     assert len(lone) > 8
     for draft in lone:
-        (unfolded,) = shrink.valid(unfolded_bodies(draft))
+        unfolded = next(unfolded_bodies(draft))()
         for name in draft.outputs:
             np.testing.assert_array_equal(unfolded.values[name], draft.values[name])
 
@@ -53,3 +55,15 @@ def test_a_vector_is_split_into_scalars():
     node = make_node("SplitToSequence", 17, ["x"], ["y"], {"keepdims": 0})
     parts = unwrap(rounded(node_results(node, {"x": np.float32([1, 2])})["y"]))
     assert [(part.shape, part.item()) for part in parts] == [((), 1), ((), 2)]
+
+
+def test_no_port_gives_a_rank_to_an_if_whose_branches_differ_in_it():
+    def branch(op, name, inputs):
+        port = helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+        return helper.make_graph([helper.make_node(op, inputs, [name])], "body", [], [port])
+
+    branches = {"then_branch": branch("Neg", "a", ["x"]), "else_branch": branch("Flatten", "b", ["x"])}
+    nodes = [make_node("If", 17, ["c"], ["t"], branches), make_node("Flatten", 17, ["t"], ["y"], {})]
+    tensors = {"c": np.array(True), "x": np.float32([1, 2])}
+    draft = Draft(17, [], {}, frozenset(), [], {}).changed(nodes, tensors, outputs=["y"])
+    assert draft.passes_onnx_checks and not draft.changed(outputs=["t"]).passes_onnx_checks
