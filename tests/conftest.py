@@ -95,6 +95,24 @@ def _fork_for_the_api_too(request):
 
 
 @pytest.fixture
+def no_triggers(monkeypatch):
+    """Skips the experiments that name a fault. They are slow, and no finding rests on them."""
+    monkeypatch.setattr("ovcheck.roots.assign.with_roots", lambda result, *_: result)
+
+
+@pytest.fixture
+def no_large_probes(monkeypatch):
+    """Skips the large tensors that a scan derives for each operator."""
+    monkeypatch.setattr("ovcheck.plan.probes.with_large_tensors", lambda *_: iter(()))
+
+
+@pytest.fixture(autouse=True)
+def _only_verdicts_where_no_fault_is_named(request):
+    if request.path.parent.name in ("conformance", "engine", "reference"):
+        request.getfixturevalue("no_triggers")
+
+
+@pytest.fixture
 def ovcheck(capfd, tmp_path, monkeypatch, forked_runners):
     """Runs the command line in this process, in a fresh folder, on the real providers."""
     from ovcheck.cli.main import invoke

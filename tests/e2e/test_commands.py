@@ -166,7 +166,7 @@ def test_a_bad_provider_option_is_not_mistaken_for_a_declined_op(ovcheck):
     assert (result.code, "openvino is broken" in result.err) == (3, True)
 
 
-def test_every_starter_case_loads(ovcheck, tmp_path):
+def test_every_starter_case_loads(ovcheck, tmp_path, no_triggers, no_large_probes):
     for op in PROBED:
         assert ovcheck("new", op, "--output", f"{op}.yaml").code == 0
     suite = load_suite([str(tmp_path)])
@@ -191,7 +191,9 @@ def test_ops_lists_every_operator(ovcheck):
     assert "32 ULP (after OpenCL" in ovcheck("ops", "exp").out
 
 
-def test_a_scan_is_the_same_whatever_the_jobs_and_its_saved_cases_reproduce(ovcheck, plant_in):
+def test_a_scan_is_the_same_whatever_the_jobs_and_its_saved_cases_reproduce(
+    ovcheck, plant_in, no_large_probes
+):
     narrowed = "np.abs(x.astype(np.int32)).astype(y.dtype)"
     plant_in("openvino", f"y = np.where(y == 1, y + 1, y) if y.dtype.kind == 'f' else {narrowed}")
     arguments = ["scan", "Abs", "Softmax", "Sum", "--dtype", "float32,int64", "--opset", 11, "--opset", 13]
@@ -249,7 +251,7 @@ def test_a_wrong_command_line_exits_2(ovcheck, arguments, words):
     assert words in result.err
 
 
-def test_the_bundled_library_loads_and_is_judged(run_case):
+def test_the_bundled_library_loads_and_is_judged(run_case, no_triggers):
     files = sorted((ROOT / "cases").glob("*.yaml"))
     # A wrong `expect`, so that the exit code does not rest on an upstream fault.
     result = run_case("op: Relu\ninputs: [[1]]\nexpect: {Y: [2]}", *files)

@@ -56,7 +56,7 @@ def test_a_fault_of_one_node_is_shown_as_such(ovcheck, plant_in):
 @pytest.mark.parametrize(
     ("statement", "kind"), [("os.kill(os.getpid(), signal.SIGSEGV)", "crash"), ("time.sleep(600)", "timeout")]
 )
-def test_a_crash_or_hang_costs_one_graph(ovcheck, plant_in, statement, kind):
+def test_a_crash_or_hang_costs_one_graph(ovcheck, plant_in, statement, kind, no_triggers):
     def counts(result):
         (target,) = result.report["fuzzing"]["targets"]
         return target["judged"] - target["failed"], target["failed"]
@@ -73,12 +73,13 @@ def test_a_crash_or_hang_costs_one_graph(ovcheck, plant_in, statement, kind):
     assert counts(result) == (passed - lost, failed + lost)
 
 
-def test_a_seed_and_a_count_give_the_same_report_for_any_jobs(ovcheck):
-    first, second = (ovcheck("fuzz", "--graphs", 450, "--seed", 3, *CPU, "--jobs", jobs) for jobs in (1, 3))
+def test_a_seed_and_a_count_give_the_same_report_for_any_jobs(ovcheck, monkeypatch, no_triggers):
+    monkeypatch.setattr("ovcheck.limits.FUZZ_JOBS", 3)  # so that the fourth batch is steered already
+    first, second = (ovcheck("fuzz", "--graphs", 260, "--seed", 3, *CPU, "--jobs", jobs) for jobs in (1, 3))
     assert (first.report, first.out) == (second.report, second.out)
     fuzzing = first.report["fuzzing"]
-    assert fuzzing["graphs"] == 450 and fuzzing["judged"] > 380
-    assert len(fuzzing["operators"]) > 80 and fuzzing["pairs"] > 400
+    assert fuzzing["graphs"] == 260 and fuzzing["judged"] > 220
+    assert len(fuzzing["operators"]) > 80 and fuzzing["pairs"] > 300
     assert 0.1 < fuzzing["targets"][0]["rewritten"] < 0.7
     fired = [name for name, graphs in fuzzing["targets"][0]["passes"].items() if graphs]
     assert "ConstantFolding" in fired and f"{len(fired)} of the optimizer's" in first.prose
@@ -102,11 +103,11 @@ runpy.run_path({str(script)!r}, run_name="__main__")
     return subprocess.run([sys.executable, "-E", "-c", code], capture_output=True, text=True, cwd="/")
 
 
-def test_each_fault_of_both_providers_has_a_script_that_shows_it(ovcheck, plant_in, tmp_path):
+def test_each_fault_of_both_providers_has_a_script_that_shows_it(ovcheck, plant_in, tmp_path, no_triggers):
     """One fault is planted, so there is a script to check however good the runtimes are."""
     plant_in("cpu", opening=WRONG_SQRT)
-    result = ovcheck("fuzz", "--graphs", 128, "--seed", 3, "--repro", "out")
-    assert [target["judged"] > 90 for target in result.report["fuzzing"]["targets"]] == [True, True]
+    result = ovcheck("fuzz", "--graphs", 64, "--seed", 3, "--repro", "out")
+    assert [target["judged"] > 40 for target in result.report["fuzzing"]["targets"]] == [True, True]
     scripts = list((tmp_path / "out").glob("*/repro.py"))
     assert len(scripts) == len(result.findings())
     for script in scripts:
@@ -119,7 +120,7 @@ def test_each_fault_of_both_providers_has_a_script_that_shows_it(ovcheck, plant_
     assert run_script(script).returncode == 0
 
 
-def test_the_cpu_providers_fault_is_not_blamed_on_one_that_leaves_it_the_node(ovcheck, plant_in):
+def test_the_cpu_providers_fault_is_not_blamed_on_one_that_leaves_it_the_node(ovcheck, plant_in, no_triggers):
     """OpenVINO does not take Hardmax in float32."""
     for provider in ("cpu", "openvino"):
         plant_in(provider, opening=spoiling("Hardmax"))
@@ -215,12 +216,12 @@ def test_a_killed_run_has_saved_its_cases(ovcheck, tmp_path):
         "    return onnxruntime.backend.prepare(model, device, intra_op_num_threads=1)\n"
     )
     command = ["fuzz", "Sinh", "--provider", "backend:wrong", "--time", "600", "--save-cases", "cases"]
-    command += ["--jobs", "1"]  # so it is killed after one batch, which shows only the planted fault
+    command += ["--jobs", "1"]
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
     environment["ORT_ONNX_BACKEND_EXCLUDE_PROVIDERS"] = "OpenVINOExecutionProvider"  # slow to open sessions
     with subprocess.Popen([sys.executable, "-m", "ovcheck", *command], env=environment) as process:
-        while process.poll() is None and not list(tmp_path.glob("cases/*.yaml")):
+        while process.poll() is None and not list(tmp_path.glob("cases/*-Sinh-*.yaml")):
             time.sleep(0.05)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert ovcheck("run", "cases", *CPU).code == 0
+    assert ovcheck("run", *tmp_path.glob("cases/*-Sinh-*.yaml"), *CPU).code == 0

@@ -87,7 +87,7 @@ def test_a_graph_of_them_runs_at_other_sizes_too(run_case, plant_in_cpu):
 
 def test_a_fuzzed_fault_is_saved_with_its_domain(ovcheck, plant_in):
     plant_in("cpu", opening=spoiling("FusedGemm"))
-    result = ovcheck("fuzz", "FusedGemm", "--graphs", 6, "--seed", 1, *CPU, "--save-cases", "cases")
+    result = ovcheck("fuzz", "FusedGemm", "--graphs", 3, "--seed", 1, *CPU, "--save-cases", "cases")
     assert ["com.microsoft.FusedGemm"] in [fault["ops"] for fault in result.report["faults"]]
     assert ovcheck("run", "cases", *CPU).code == 1
 

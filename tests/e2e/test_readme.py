@@ -11,7 +11,7 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def test_the_commands_run(ovcheck, tmp_path, plant_in):
+def test_the_commands_run(ovcheck, tmp_path, plant_in, no_large_probes):
     plant_in("openvino", "if y.shape == np.shape(x): y[x == 1] = 7")
     (tmp_path / "known").mkdir()  # a folder goes before the bundled cases, which take long
     (tmp_path / "known" / "relu.yaml").write_text("op: Relu\ninputs: [[1, 2]]")

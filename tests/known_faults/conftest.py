@@ -19,11 +19,12 @@ def _scans():
 
 
 @pytest.fixture
-def scan(ovcheck, _scans):
+def scan(ovcheck, _scans, request):
     """Scans one variant on one provider. Tests that ask the same share the result, so they plant nothing."""
 
     def call(op, dtype, opset, provider):
-        key = (op, dtype, int(opset), provider)
+        skipped = frozenset(request.fixturenames) & {"no_triggers", "no_large_probes"}
+        key = (op, dtype, int(opset), provider, skipped)
         if key not in _scans:
             _scans[key] = ovcheck("scan", op, "--dtype", dtype, "--opset", opset, "--provider", provider)
         return _scans[key]

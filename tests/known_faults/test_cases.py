@@ -17,8 +17,7 @@ def assert_known_verdicts(runs):
     assert got == {(name, side): row[side] for name, row in VERDICTS.items() for side in ("cpu", "openvino")}
 
 
-def test_each_known_fault_gets_its_verdict_with_no_expect(ovcheck, tmp_path, monkeypatch):
-    monkeypatch.setattr("ovcheck.roots.assign.with_roots", lambda result, *_: result)  # no verdict needs them
+def test_each_known_fault_gets_its_verdict_with_no_expect(ovcheck, tmp_path, no_triggers):
     for path in KNOWN.glob("*.yaml"):
         text = path.read_text()
         (tmp_path / path.name).write_text(text[: text.index("expect:")])

@@ -11,7 +11,7 @@ from ovcheck.results.host import describe_host
 from tests.support import KNOWN, read_table
 
 
-def test_a_runtimes_error_holds_no_counter_of_its_process(scan):
+def test_a_runtimes_error_holds_no_counter_of_its_process(scan, no_triggers, no_large_probes):
     result = scan("LSTM", "float32", 22, "openvino")
     assert "Unknown activation function: elu" in [item.get("message") for item in result.findings()]
 
@@ -20,7 +20,7 @@ VERDICTS = {row["case"]: row for row in read_table("known-verdicts.csv")}
 
 
 @pytest.mark.parametrize("name", [name for name in VERDICTS if "op:" in (KNOWN / f"{name}.yaml").read_text()])
-def test_scan_finds_each_single_operator_fault_unaided(scan, name):
+def test_scan_finds_each_single_operator_fault_unaided(scan, name, no_triggers, no_large_probes):
     fields = dict(
         re.findall(r"^(op|opset|dtype): ([\w.]+)", (KNOWN / f"{name}.yaml").read_text(), re.MULTILINE)
     )

@@ -77,7 +77,9 @@ def _inner_sources(body: Graph) -> Iterator[tuple[str, str]]:
     """Each result in the body, at every depth, with each tensor that might stand for it."""
     for inner in reversed(body.nodes):
         if inner.op != "Identity" or inner.outputs[0] not in body.outputs:
-            for source in reads(inner)[:3]:
+            # An output may also be what the body was given, such as a loop's condition.
+            given = body.inputs if inner.outputs[0] in body.outputs else ()
+            for source in dict.fromkeys([*reads(inner)[:3], *given]):
                 yield inner.outputs[0], source
         for nested in bodies(inner).values():
             yield from _inner_sources(nested)

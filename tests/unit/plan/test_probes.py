@@ -198,7 +198,9 @@ def test_generated_equations_are_varied_and_the_same_in_every_run():
 
 
 @pytest.mark.parametrize("op", ["Conv", "MaxPool", "GlobalAveragePool"])
-def test_real_sizes_run_in_a_default_session_before_the_default_opset(ovcheck, plant_in_cpu, op):
+def test_real_sizes_run_in_a_default_session_before_the_default_opset(
+    ovcheck, plant_in_cpu, op, no_triggers, no_large_probes
+):
     """ONNX Runtime has blocked kernels only there, and only its optimizer chooses them."""
     plant_in_cpu(
         "if self._session.get_session_options().graph_optimization_level.value and x.size > 2000: y += 1"

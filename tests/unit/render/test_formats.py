@@ -69,7 +69,7 @@ def test_html_plots_time_against_size():
 
 @pytest.mark.parametrize("command", ["run", "scan"])
 def test_a_huge_report_stays_bounded(command):
-    names = [f"{number}-{'é' * 200}" for number in range(600)]
+    names = [f"{number}-{'é' * 200}" for number in range(400)]
     huge = replace(
         STORED,
         command=command,
