@@ -220,8 +220,8 @@ def test_a_killed_run_has_saved_its_cases(ovcheck, tmp_path):
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
     environment["ORT_ONNX_BACKEND_EXCLUDE_PROVIDERS"] = "OpenVINOExecutionProvider"  # slow to open sessions
     with subprocess.Popen([sys.executable, "-m", "ovcheck", *command], env=environment) as process:
-        while process.poll() is None and not list(tmp_path.glob("cases/*-Sinh-*.yaml")):
+        while process.poll() is None and not list(tmp_path.glob("cases/*-sinh-*.yaml")):
             time.sleep(0.05)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert ovcheck("run", *tmp_path.glob("cases/*-Sinh-*.yaml"), *CPU).code == 0
+    assert ovcheck("run", *tmp_path.glob("cases/*-sinh-*.yaml"), *CPU).code == 0
