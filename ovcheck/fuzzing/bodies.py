@@ -69,7 +69,21 @@ class BodyWalk(Validator):
             self.enter(
                 bodies(node)["body"], [*first, *(scope[name] for name in node.inputs[2:])], dict(scope)
             )
+        if node.op in ("Loop", "Scan") and not self._keeps_its_types(node):
+            raise NoReference("the body changes the type of its condition, or of what it carries")
         return made
+
+    def _keeps_its_types(self, loop: Node) -> bool:
+        """Whether a body gives back what it was given, in the same dtypes. ONNX's checker misses some."""
+        body = bodies(loop)["body"]
+        if loop.op == "Loop":
+            carried = body.inputs[1:]
+        else:
+            carried = body.inputs[: len(body.inputs) - loop.attributes["num_scan_inputs"]]
+        for given, result in zip(carried, body.outputs, strict=False):
+            if len({value.dtype for name in (given, result) for value in self.ports.get(name, ())}) > 1:
+                return False
+        return True
 
     def inputs_of(self, body: Graph) -> list[list[Array]]:
         """What the body has been given in each of its turns."""

@@ -29,7 +29,10 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner
 
 _ATTEMPTS_AT_A_HANG = 3  # at each stage of shrinking, because each may cost a timeout
+# Of the candidates for another symptom. Each costs a new process, and so many show that it hides a crash.
+_MOST_CRASHES = 5
 _LESSER_SEVERITIES = (Severity.ACCURACY, Severity.CONVENTION)
+_CRASH = Symptom(FindingKind.CRASH)
 
 # Runs a graph on the CPU provider, so that a provider which leaves nodes to the CPU is not blamed for them.
 Fallback = Callable[[Draft], Outcome]
@@ -63,6 +66,14 @@ class _Guide(Enum):
     JUDGE = auto()
 
 
+class _HidesCrash(Exception):
+    """A graph's symptom hides a crash, which this candidate shows."""
+
+    def __init__(self, draft: Draft, execution: Execution) -> None:
+        self.draft = draft
+        self.execution = execution
+
+
 @dataclass(frozen=True)
 class _StillFails:
     """The shrinker's predicate: it runs a graph, and tells whether that still has the symptom."""
@@ -71,9 +82,12 @@ class _StillFails:
     calls: Calls
     symptom: Symptom
     guide: _Guide
+    crashed: list[Draft] = field(default_factory=list)
 
     def __call__(self, draft: Draft) -> bool:
+        """Raises _HidesCrash."""
         execution = execute(self.tested.runner, draft, self.calls)
+        self._note_any_crash(draft, execution)
         if not was_run(execution):
             return False
         call_should_fail = self.symptom.kind is not FindingKind.VALUE
@@ -82,6 +96,16 @@ class _StillFails:
         if not self._has_symptom(draft, execution):
             return False
         return not self.tested.cpu_is_to_blame(draft, execution, self.symptom)
+
+    def _note_any_crash(self, draft: Draft, execution: Execution) -> None:
+        crashes = execution.failure is not None and execution.failure.kind is FindingKind.CRASH
+        if not crashes or self.symptom.kind in DEADLY:
+            return
+        self.crashed.append(draft)
+        if len(self.crashed) < _MOST_CRASHES or not draft.passes_onnx_checks:
+            return
+        if not self.tested.cpu_is_to_blame(draft, execution, _CRASH):
+            raise _HidesCrash(draft, execution)
 
     def _has_symptom(self, draft: Draft, execution: Execution) -> bool:
         if self.guide is _Guide.FAR_OFF:
@@ -114,6 +138,12 @@ class FollowUp:
 
     def root(self, draft: Draft, execution: Execution, symptom: Symptom) -> str | None:
         """The root of a graph's failure, or None if that does not happen again in a fresh process."""
+        try:
+            return self._root_of_symptom(draft, execution, symptom)
+        except _HidesCrash as hidden:
+            return self._root_of_symptom(hidden.draft, hidden.execution, _CRASH)
+
+    def _root_of_symptom(self, draft: Draft, execution: Execution, symptom: Symptom) -> str | None:
         if known := self._root_at_sight(draft, symptom):
             self.steering.learn(draft, symptom, stages=[], root=known)
             return known

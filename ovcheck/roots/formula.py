@@ -74,6 +74,8 @@ class _Writer:
         for position, name in enumerate(node.inputs):
             if name in sizes and name in self._draft.constants:
                 arguments.append(f"{node.formal_inputs[position]}={values_text(self._draft.tensors[name])}")
+            elif name and "" in node.inputs[:position]:  # its place no longer tells which input it is
+                arguments.append(f"{node.formal_inputs[position]}={self._operand(name, 0)}")
             elif name:
                 arguments.append(self._operand(name, 0))
         arguments += [attribute_text(node, name) for name in changed_attributes(node)]

@@ -40,7 +40,7 @@ def test_a_fault_inside_a_body_keeps_its_body_and_its_case_shows_it(ovcheck, pla
     plant_in("cpu", opening=swapping(IN_A_BODY))
     findings = planted(ovcheck("fuzz", op, "--graphs", 4, *QUICKLY, "--save-cases", "cases"))
     assert findings and all(op in item["ops"] for item in findings)
-    assert min(len(item["ops"]) for item in findings) <= 3
+    assert min(len(item["ops"]) for item in findings) <= 4  # a Loop may need its condition
     assert ovcheck("run", "cases", *QUICKLY).code == 1
 
 
@@ -73,3 +73,12 @@ def test_a_fault_of_a_call_at_a_second_size(ovcheck, plant_in, only_sinh, monkey
     plant_in("cpu", before=spoiled_if("vars(self).setdefault(name, x.shape) != x.shape"))
     findings = ovcheck("fuzz", "Neg", "--graphs", 3, *QUICKLY).findings()
     assert findings and all(item["cause"] == "later-call" for item in findings)
+
+
+def test_an_error_that_hides_a_crash_gives_way_to_it(ovcheck, plant_in, only_sinh, no_triggers, monkeypatch):
+    monkeypatch.setattr("ovcheck.fuzzing.follow_up._MOST_CRASHES", 1)
+    crash = "os.kill(os.getpid(), signal.SIGSEGV)"
+    fault = f"if b'Sinh' in model: {crash} if b'Atan' not in model else sys.modules['no such module']"
+    plant_in("cpu", opening=fault)
+    findings = ovcheck("fuzz", "Atan", "--graphs", 1, *QUICKLY).findings()
+    assert [(item["kind"], item["ops"]) for item in findings] == [("crash", ["Sinh"])]

@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from ovcheck.fuzzing import shrink
-from ovcheck.fuzzing.candidates.fewer_bodies import unfolded_bodies
+from ovcheck.fuzzing.candidates.fewer_bodies import smaller_bodies, unfolded_bodies
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.graphs.holders import HOLDERS
@@ -67,3 +67,10 @@ def test_no_port_gives_a_rank_to_an_if_whose_branches_differ_in_it():
     tensors = {"c": np.array(True), "x": np.float32([1, 2])}
     draft = Draft(17, [], {}, frozenset(), [], {}).changed(nodes, tensors, outputs=["y"])
     assert draft.passes_onnx_checks and not draft.changed(outputs=["t"]).passes_onnx_checks
+
+
+def test_a_shrunk_loop_keeps_a_bool_for_its_condition(drafts):
+    loops = [draft for draft in drafts if "Loop" in [node.op for node in draft.nodes]][:4]
+    shrunk = [item for draft in loops for item in shrink.valid(smaller_bodies(draft))]
+    held = [bodies(node)["body"] for draft in shrunk for node in draft.graph.nodes if node.op == "Loop"]
+    assert {body.model.graph.output[0].type.tensor_type.elem_type for body in held} == {TensorProto.BOOL}
