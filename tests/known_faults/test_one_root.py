@@ -74,7 +74,7 @@ FAULTS = {
             case("MaxPool", [tensor([1, 1, 7])], POOL % "LOWER"),
             case("LpPool", [tensor([1, 2, 6])], POOL % "UPPER"),
         ],
-        "auto_pad=SAME_UPPER, dilations=[3]",
+        "auto_pad=SAME_LOWER, dilations=[3]",
     ),
     "RMS norm": (
         "cpu",
