@@ -15,6 +15,7 @@ from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
 from ovcheck.fuzzing.sessions import can_share_session
 from ovcheck.fuzzing.steering import Shrunk, Steering
 from ovcheck.fuzzing.symptom import (
+    CRASH,
     WRONG,
     Outcome,
     Symptom,
@@ -32,7 +33,6 @@ _ATTEMPTS_AT_A_HANG = 3  # at each stage of shrinking, because each may cost a t
 # Of the candidates for another symptom. Each costs a new process, and so many show that it hides a crash.
 _MOST_CRASHES = 5
 _LESSER_SEVERITIES = (Severity.ACCURACY, Severity.CONVENTION)
-_CRASH = Symptom(FindingKind.CRASH)
 
 # Runs a graph on the CPU provider, so that a provider which leaves nodes to the CPU is not blamed for them.
 Fallback = Callable[[Draft], Outcome]
@@ -104,7 +104,7 @@ class _StillFails:
         self.crashed.append(draft)
         if len(self.crashed) < _MOST_CRASHES or not draft.passes_onnx_checks:
             return
-        if not self.tested.cpu_is_to_blame(draft, execution, _CRASH):
+        if not self.tested.cpu_is_to_blame(draft, execution, CRASH):
             raise _HidesCrash(draft, execution)
 
     def _has_symptom(self, draft: Draft, execution: Execution) -> bool:
@@ -141,7 +141,7 @@ class FollowUp:
         try:
             return self._root_of_symptom(draft, execution, symptom)
         except _HidesCrash as hidden:
-            return self._root_of_symptom(hidden.draft, hidden.execution, _CRASH)
+            return self._root_of_symptom(hidden.draft, hidden.execution, CRASH)
 
     def _root_of_symptom(self, draft: Draft, execution: Execution, symptom: Symptom) -> str | None:
         if known := self._root_at_sight(draft, symptom):

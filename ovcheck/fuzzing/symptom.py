@@ -51,6 +51,7 @@ class Outcome(NamedTuple):
 PASSED = Outcome(judged=True)
 UNJUDGED = Outcome(judged=False)
 WRONG = Symptom(FindingKind.VALUE, Severity.SERIOUS)
+CRASH = Symptom(FindingKind.CRASH)
 
 
 def failure_symptom(failure: Failure) -> Symptom:

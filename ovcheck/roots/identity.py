@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ovcheck.engine.findings.ordinary import is_ordinary
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.fuzzing.symptom import Symptom
+from ovcheck.fuzzing.symptom import CRASH, Symptom
 from ovcheck.fuzzing.traits import SHORT_GRAPH
 from ovcheck.ir.node import Node
 from ovcheck.numerics import DType, dtypes
@@ -135,7 +135,7 @@ def _root_of_trained_model(search: TriggerSearch, op: str, traits: Sequence[str]
 
 def _may_be_unimplemented(setting: NodeSetting, search: TriggerSearch) -> bool:
     """False for a crash, and for a size such as `hidden_size`, which every call has."""
-    if not is_plain_setting(setting) or search.symptom == Symptom(FindingKind.CRASH):
+    if not is_plain_setting(setting) or search.symptom == CRASH:
         return False
     return setting in search.shown.cures or setting.picks_a_behaviour or setting.name in _OF_AXES
 

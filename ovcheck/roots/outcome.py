@@ -11,7 +11,7 @@ from ovcheck.engine.expected import ExpectedBlock, expected_blocks
 from ovcheck.engine.findings.severity import grade
 from ovcheck.engine.trial import Trial
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.fuzzing.symptom import Symptom, failure_symptom, was_run
+from ovcheck.fuzzing.symptom import CRASH, Symptom, failure_symptom, was_run
 from ovcheck.fuzzing.text import renamed
 from ovcheck.ir.graph import Subject
 from ovcheck.judge.truth import Tolerance
@@ -113,7 +113,7 @@ def _symptom_of(failure: Failure, subject: Subject) -> Symptom:
 def gives_the_same(one: DraftResult, other: DraftResult) -> bool:
     """Whether two calls gave the same outputs, or failed with the same symptom."""
     if one.outputs is None or other.outputs is None:
-        is_crash = one.symptom == Symptom(FindingKind.CRASH)  # then the message names the signal
+        is_crash = one.symptom == CRASH  # then the message names the signal
         return one.symptom == other.symptom and (not is_crash or one.message == other.message)
     if len(one.outputs) != len(other.outputs):
         return False

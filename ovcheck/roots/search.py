@@ -11,7 +11,7 @@ from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.plainer_nodes import fewer_settings
 from ovcheck.fuzzing.candidates.plainer_tensors import as_type, data_of, smaller_shapes
 from ovcheck.fuzzing.draft import Draft
-from ovcheck.fuzzing.symptom import WRONG, Symptom
+from ovcheck.fuzzing.symptom import CRASH, WRONG, Symptom
 from ovcheck.numerics import DType
 from ovcheck.numerics.dtypes import FLOAT32
 from ovcheck.operators.registry import operator
@@ -37,7 +37,6 @@ from ovcheck.roots.settings import (
 )
 from ovcheck.roots.smallest import SmallestCall
 
-_CRASH = Symptom(FindingKind.CRASH)
 _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (64, 32, 16, 8)]
 
 
@@ -98,7 +97,7 @@ class TriggerSearch:
             self._try_missing_inputs()
         if self.symptom == WRONG and not (self.shown.needs or self.shown.missing or self.shown.ignored):
             self._try_ordinary_values()
-        if not self.shown.explains and self.symptom != _CRASH:
+        if not self.shown.explains and self.symptom != CRASH:
             self.shrink_the_data()
         if is_lone(self.draft):
             self._try_related_operators()
@@ -227,7 +226,7 @@ class TriggerSearch:
             draft = fuller
             added.append(position)
             result = self._call.result(draft)
-            survives = self.symptom == _CRASH and result.judged and result.symptom != _CRASH
+            survives = self.symptom == CRASH and result.judged and result.symptom != CRASH
             if result.is_right or survives:
                 self.shown.missing = added
                 return

@@ -20,4 +20,4 @@ def write_holding(b: Builder, op: str, x: str, grow: Grow) -> str:
         return _CONTROL_FLOW[op](b, x, grow)
     if op in SEQUENCE_OPS:
         return write_sequence(b, op, x, grow)
-    return write_optional(b, op, x, grow)
+    return write_optional(b, op, x)

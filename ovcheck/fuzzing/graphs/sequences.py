@@ -104,7 +104,7 @@ def _read(b: Builder, op: str, sequence: str) -> str:
     return b.write(op, sequence, axis=b.axis(items[0].ndim + new_axis), new_axis=new_axis or None)
 
 
-def write_optional(b: Builder, op: str, x: str, grow: Grow) -> str:
+def write_optional(b: Builder, op: str, x: str) -> str:
     """Puts the tensor into an optional, and takes it out: at once, or in an If that asks for it."""
     optional = b.write("Optional", x)
     if op != "OptionalHasElement" and b.chance(0.5):
