@@ -15,7 +15,7 @@ from ovcheck.judge.truth import Truth, exactly
 from ovcheck.numerics import Array, containers
 from ovcheck.numerics.stacks import Stacks
 from ovcheck.operators.operator import NoReference
-from ovcheck.reference.interpreter import CONTAINER_OPS, CONTROL_OPS, Made, Scope, Value
+from ovcheck.reference.interpreter import Made, Scope, Value, only_holds
 from ovcheck.reference.validator import Validator
 
 _MOST_TURNS = 48  # of all the bodies in one node, since a changed loop may never end
@@ -23,11 +23,6 @@ _TYPE_NAMES = {"sequence": "seq(", "optional": "optional("}  # how schemas begin
 
 # Gives the truths of a node that computes, from the values of its inputs. It raises if they are unfit.
 Compute = Callable[[Node, Mapping[str, Array]], dict[str, Truth]]
-
-
-def only_holds(op: str) -> bool:
-    """Whether the operator holds bodies or tensors, and computes nothing itself."""
-    return op in CONTROL_OPS or op.startswith(CONTAINER_OPS)
 
 
 class BodyWalk(Validator):

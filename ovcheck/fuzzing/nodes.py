@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.fuzzing.bodies import BodyWalk, only_holds
+from ovcheck.fuzzing.bodies import BodyWalk
 from ovcheck.fuzzing.scalars import wants_scalar
 from ovcheck.ir.build import INVALID_MODEL
 from ovcheck.ir.graph import bodies
@@ -19,6 +19,7 @@ from ovcheck.numerics.ulp import round_to
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import NotInSchema
 from ovcheck.operators.validity import tolerated, validate, validate_types
+from ovcheck.reference.interpreter import only_holds
 from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
 
 # Of any tensor in most graphs. Larger ones reach more kernels, and leave time for fewer graphs.

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ovcheck.fuzzing.bodies import only_holds
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.ir.graph import reads
 from ovcheck.ir.wiring import outputs_of
@@ -13,6 +12,7 @@ from ovcheck.judge.verdict import Verdict, absolute_error, judge
 from ovcheck.numerics import Array, dtypes
 from ovcheck.operators.operator import EXACT
 from ovcheck.operators.registry import operator
+from ovcheck.reference.interpreter import only_holds
 
 # The relative error that is plainly right after an inexact node, in units of the dtype's eps. It is the noise
 # that the judge puts on one such node, so with more we could pass what the judge would not.

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from ovcheck.fuzzing.bodies import inner_nodes, only_holds
+from ovcheck.fuzzing.bodies import inner_nodes
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.symptom import Symptom
 from ovcheck.ir.graph import bodies
@@ -11,6 +11,7 @@ from ovcheck.ir.wiring import Wiring
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.operators.registry import operator
 from ovcheck.operators.validity import FLAGS
+from ovcheck.reference.interpreter import only_holds
 from ovcheck.results.report import stable_id
 
 Trait = tuple[str, ...]  # it starts with an operator, unless it is of the whole graph

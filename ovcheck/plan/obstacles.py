@@ -25,7 +25,7 @@ from ovcheck.operators.signature import index_inputs, shape_inputs
 from ovcheck.operators.validity import Invalid, validate
 from ovcheck.plan.exercise import unexercised_outputs
 from ovcheck.plan.input_readers import InputReaders, table_axis
-from ovcheck.reference.interpreter import CONTAINER_OPS, CONTROL_OPS, Interpreter, Made, Value, values_of
+from ovcheck.reference.interpreter import Interpreter, Made, Value, only_holds, values_of
 from ovcheck.reference.node import NotBatchable
 from ovcheck.reference.trace import Trace
 from ovcheck.reference.walk import Walk
@@ -214,7 +214,7 @@ class ObstacleFinder(Interpreter):
 
     def _validated(self, node: Node, operands: Mapping[str, Value]) -> Shapes:
         """The results' shapes, as far as the constraints give them. Raises Invalid."""
-        holds_tensors = node.op.startswith(CONTAINER_OPS) or node.op in (*CONTROL_OPS, "Identity")
+        holds_tensors = only_holds(node.op) or node.op == "Identity"
         if holds_tensors and not all(value.is_tensor for value in operands.values()):
             return []
         try:

@@ -34,6 +34,11 @@ MOST_ITERATIONS = 10_000  # of a Loop, which may never end; each turn is a pass 
 CONTAINER_OPS = ("Sequence", "Optional", "SplitToSequence", "ConcatFromSequence")
 
 
+def only_holds(op: str) -> bool:
+    """Whether the operator holds bodies or tensors, and computes nothing itself."""
+    return op in CONTROL_OPS or op.startswith(CONTAINER_OPS)
+
+
 @dataclass(frozen=True)
 class Value:
     """What a name holds. The masks have one entry a point, or one for all."""
@@ -139,8 +144,7 @@ class Interpreter:
         operands = {name: scope[name] for name in reads(node) if name in scope}
         tensors = {name: value.data for name, value in operands.items()}
         passes_container_on = node.op == "Identity" and not all(item.is_tensor for item in operands.values())
-        only_holds = passes_container_on or node.op.startswith(CONTAINER_OPS)
-        if not only_holds and node.op not in CONTROL_OPS:
+        if not passes_container_on and not only_holds(node.op):
             results: Mapping[str, Any] = self.truths(node, tensors)
         elif point_count(tensors) > 1:
             raise NotBatchable

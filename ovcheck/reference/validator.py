@@ -14,12 +14,11 @@ from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.validity import Invalid, validate
 from ovcheck.reference.interpreter import (
-    CONTAINER_OPS,
-    CONTROL_OPS,
     Interpreter,
     Made,
     Value,
     any_undefined,
+    only_holds,
     values_of,
 )
 from ovcheck.reference.node import NotBatchable
@@ -52,7 +51,7 @@ class Validator(Interpreter):
             except Invalid as invalid:  # an undefined result has a made-up shape
                 raise NoReference("one of its inputs is undefined") from invalid
         operands = {name: scope[name] for name in node.inputs if name}
-        holds_tensors = node.op.startswith(CONTAINER_OPS) or node.op in (*CONTROL_OPS, "Identity")
+        holds_tensors = only_holds(node.op) or node.op == "Identity"
         if not holds_tensors or all(value.is_tensor for value in operands.values()):
             self.call(node, {name: value.data[0, ...] for name, value in operands.items()})
         return super().step(node, scope)

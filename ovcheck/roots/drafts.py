@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ovcheck.fuzzing.bodies import only_holds
 from ovcheck.fuzzing.candidates.fewer_nodes import without_nodes
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.nodes import REJECTIONS, Unfit, make_node, own_opset
@@ -17,6 +16,7 @@ from ovcheck.operators.registry import operator
 from ovcheck.operators.signature import Signature
 from ovcheck.plan.points import Block, single_block
 from ovcheck.reference.conventions import body_model
+from ovcheck.reference.interpreter import only_holds
 
 # Each experiment evaluates the reference again, and there are more experiments for each node.
 _MOST_ELEMENTS = 2**20
