@@ -84,7 +84,7 @@ def fork_servers():
 @pytest.fixture
 def forked_runners(fork_servers, monkeypatch):
     """Forks the runners that this process starts, where they would be the same as ones started anew."""
-    monkeypatch.setattr("ovcheck.runtimes.process.subprocess", fork_servers)
+    monkeypatch.setattr(Target, "spawn", lambda target, **options: fork_servers.spawn(target, **options))
 
 
 @pytest.fixture(autouse=True)

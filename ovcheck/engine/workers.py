@@ -11,7 +11,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -94,32 +94,20 @@ class Workers(Generic[Task, Result]):
             self._hand_out()
         return future
 
-    def in_order(
-        self, tasks: Iterator[Task], *, ahead: int, goes_on: Callable[[], bool] = lambda: True
-    ) -> Iterator[tuple[Task, Result]]:
+    def in_order(self, tasks: Iterator[Task], *, ahead: int) -> Iterator[tuple[Task, Result]]:
         """Yields each task with its result, in the order of the tasks.
 
         A task is drawn when the caller has dealt with the one that is `ahead` places before it. So memory is
         bounded, and a task may depend on the results up to that one, whatever the number of jobs.
-
-        `goes_on` is polled all the while. Once it is false, only the tasks that have started are finished.
         """
         pending: deque[tuple[Task, Future[Result]]] = deque()
-        is_drawing = True
         while True:
-            if is_drawing:
-                for task in islice(tasks, ahead - len(pending)):
-                    pending.append((task, self.submit(task)))
+            for task in islice(tasks, ahead - len(pending)):
+                pending.append((task, self.submit(task)))
             if not pending:
                 return
-            task, future = pending[0]
-            if wait([future], POLL_SECONDS).done:
-                pending.popleft()
-                yield task, self._result(task, future)
-            if not goes_on():
-                is_drawing = False
-                while pending and pending[-1][1].cancel():
-                    pending.pop()
+            task, future = pending.popleft()
+            yield task, self._result(task, future)
 
     def close(self) -> None:
         """Kills the workers and drops the waiting tasks. Safe from any thread.

@@ -10,7 +10,7 @@ from onnx import helper
 
 from ovcheck.ir.graph import Graph, all_graphs, bodies, declared_shape, reads, subgraphs
 from ovcheck.ir.node import Node
-from ovcheck.ir.schemas import allows_dtype, onnx_type
+from ovcheck.ir.schemas import allows_dtype, formal_input, onnx_type
 from ovcheck.judge.truth import Truth, exactly
 from ovcheck.numerics import Array, containers
 from ovcheck.numerics.stacks import Stacks
@@ -50,16 +50,10 @@ class BodyWalk(Validator):
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
         if only_holds(node.op) and not _takes_its_inputs(node, scope):
             raise NoReference(f"{node.op} does not take such inputs")
-        if node.op == "If":  # an optimizer may compute the other branch too, so both must be valid
-            branches = [self.enter(branch, [], dict(scope)) for branch in bodies(node).values()]
-            for name, first, second in zip(node.outputs, *branches, strict=False):
-                if first.data.ndim != second.data.ndim:
-                    self.unranked.add(name)
-            for branch in bodies(node).values():
-                pairs = zip(node.outputs, branch.outputs, strict=False)
-                self.unranked.update([name for name, inner in pairs if inner in self.unranked])
         made = super().step(node, scope)
-        if node.op == "Loop" and not self.inputs_of(bodies(node)["body"]):  # likewise a loop with no turn
+        if node.op == "If":
+            self._enter_other_branch(node, scope, made)
+        if node.op == "Loop" and not self.inputs_of(bodies(node)["body"]):  # its body must be valid too
             first = [Value(np.zeros(1, np.int64)), Value(np.ones(1, bool))]
             self.enter(
                 bodies(node)["body"], [*first, *(scope[name] for name in node.inputs[2:])], dict(scope)
@@ -67,6 +61,17 @@ class BodyWalk(Validator):
         if node.op in ("Loop", "Scan") and not self._keeps_its_types(node):
             raise NoReference("the body changes the type of its condition, or of what it carries")
         return made
+
+    def _enter_other_branch(self, node: Node, scope: Mapping[str, Value], made: Made) -> None:
+        """Evaluates the branch that the If did not take, as an optimizer may. Notes unlike ranks."""
+        other = "else_branch" if scope[node.inputs[0]].data.item() else "then_branch"
+        results = self.enter(bodies(node)[other], [], dict(scope))
+        for name, result in zip(node.outputs, results, strict=False):
+            if name in made and made[name][0].data.ndim != result.data.ndim:
+                self.unranked.add(name)
+        for branch in bodies(node).values():
+            pairs = zip(node.outputs, branch.outputs, strict=False)
+            self.unranked.update([name for name, inner in pairs if inner in self.unranked])
 
     def _keeps_its_types(self, loop: Node) -> bool:
         """Whether a body gives back what it was given, in the same dtypes. ONNX's checker misses some."""
@@ -103,7 +108,7 @@ def _takes_its_inputs(node: Node, scope: Mapping[str, Value]) -> bool:
     for position, name in enumerate(node.inputs):
         if not name:
             continue
-        formal = node.schema.inputs[min(position, len(node.schema.inputs) - 1)]
+        formal = formal_input(node.schema, position)
         value = scope[name].data[0, ...]
         if outline := containers.outline_of(value):
             is_allowed = any(item.startswith(_TYPE_NAMES[outline.kind]) for item in formal.types)

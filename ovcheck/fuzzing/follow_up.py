@@ -12,7 +12,6 @@ from ovcheck.fuzzing.candidates.fewer_nodes import earlier_outputs
 from ovcheck.fuzzing.confirm import Confirmed, confirm
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
-from ovcheck.fuzzing.sessions import can_share_session
 from ovcheck.fuzzing.steering import Shrunk, Steering
 from ovcheck.fuzzing.symptom import (
     CRASH,
@@ -168,9 +167,6 @@ class FollowUp:
             return self.steering.root_like(draft, symptom)
         if not symptom.error:
             return None
-        # A known error is shrunk again, to learn which graphs spoil a pack.
-        if self.tested.runner.packs and can_share_session(draft):
-            return self.steering.root_like(draft, symptom)
         return self.steering.found(suspected_root(draft, symptom))
 
     def _predicate(self, draft: Draft, execution: Execution, symptom: Symptom) -> _StillFails:

@@ -15,8 +15,8 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner, make_runners
 from ovcheck.runtimes.target import Target
 
-# Runtimes keep a little memory of every session, so runners are restarted. Each restart costs time.
-_BATCHES_PER_RUNNER = 32
+# Runtimes keep a little memory of every session, so runners are restarted. A restart costs a few sessions.
+_BATCHES_PER_RUNNER = 4
 
 
 class FuzzJob:

@@ -16,11 +16,12 @@ from ovcheck.ir.schemas import default_opset, schema_at
 from ovcheck.judge.truth import Truth, anywhere
 from ovcheck.numerics import Array, containers, dtypes
 from ovcheck.numerics.ulp import round_to
+from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference
 from ovcheck.operators.signature import NotInSchema
-from ovcheck.operators.validity import tolerated, validate, validate_types
+from ovcheck.operators.validity import validate
 from ovcheck.reference.interpreter import only_holds
-from ovcheck.reference.node import NotBatchable, node_truths, point_call, with_headroom
+from ovcheck.reference.node import NotBatchable, call_truths, with_headroom
 
 # Of any tensor in most graphs. Larger ones reach more kernels, and leave time for fewer graphs.
 MOST_ELEMENTS = 4096
@@ -52,19 +53,17 @@ def node_results(
         return BodyWalk(compute).results(node, values)
     if reads_container:
         raise Unfit
-    stacks = {name: values[name][None] for name in node.inputs if name}
-    validate_types(point_call(node, stacks))
+    call = Call(node, tuple(values[name] if name else None for name in node.inputs))
+    shapes = validate(call, types=True, strict=True).shapes
+    # A result of large inputs could take gigabytes, so its size is checked before it is computed.
+    if ordinary and any(math.prod(shape) > most_elements for shape in shapes):
+        raise Unfit
     # A case may give a vector of one value for a scalar, but no runtime is at fault for broadcasting that.
     for position, name in enumerate(node.inputs):
         if ordinary and name and values[name].ndim and wants_scalar(node, position, values):
             raise Unfit
-    # A result of large inputs could take gigabytes, so its size is checked before it is computed.
-    if ordinary and any(stack.size > MOST_ELEMENTS for stack in stacks.values()):
-        shapes = validate(point_call(node, stacks)).shapes
-        if any(math.prod(shape) > most_elements for shape in shapes):
-            raise Unfit
-    truths = {name: truth.take(0) for name, truth in with_headroom(node_truths(node, stacks)).items()}
-    if tolerated(node) or not all(map(_is_fit if ordinary else _holds_numbers, truths.values())):
+    truths = with_headroom(call_truths(call))
+    if not all(map(_is_fit if ordinary else _holds_numbers, truths.values())):
         raise Unfit
     if ordinary and any(truth.value.size > most_elements for truth in truths.values()):
         raise Unfit

@@ -52,7 +52,7 @@ def run_graphs(runner: Runner, drafts: Sequence[Draft], *, optimized: bool, stri
         together = _run_in_one_request(runner, plain, calls, passes)
     else:
         taken = [draft for draft in plain if uptakes.get(draft) is Uptake.WHOLE]
-        together = _run_packed(runner, list(filter(can_share_session, taken)), calls)
+        together = _run_packed(runner, list(filter(_can_share_session, taken)), calls)
     runs = {draft: Execution.of(stacks, calls=calls) for draft, stacks in together if stacks}
     # A result from a shared session or request counts only if it passes.
     right = {draft: run for draft, run in runs.items() if _is_right(runner, draft, run, strict)}
@@ -81,7 +81,7 @@ def _has_plain_call(draft: Draft) -> bool:
     return not (draft.is_large or draft.form.second_call)
 
 
-def can_share_session(draft: Draft) -> bool:
+def _can_share_session(draft: Draft) -> bool:
     return _has_plain_call(draft) and not (draft.has_bodies or draft.form.has_functions)
 
 

@@ -1,6 +1,7 @@
 """Where the graphs of a fuzz run come from."""
 
 import random
+from functools import lru_cache
 from typing import NamedTuple
 
 from ovcheck.fuzzing.draft import Draft
@@ -32,9 +33,14 @@ class GraphSource(NamedTuple):
 
     def varied_graph(self, original: int, rng: random.Random) -> Draft | None:
         """The graph of that number with some changes, or None if no valid ones were found."""
-        return varied(self.graph(original), rng, self.named, self.excluded)
+        return varied(_kept_graph(self, original), rng, self.named, self.excluded)
 
     def _opset(self, number: int) -> int:
         """It is the same for a whole batch, because only graphs of one opset can share a session."""
         first = number - number % BATCH_GRAPHS
         return random.Random(f"{self.seed} opset {first}").choice(opsets_with(self.named))
+
+
+@lru_cache(maxsize=128)  # the few graphs that fire a rare pass are varied again and again
+def _kept_graph(source: GraphSource, number: int) -> Draft:
+    return source.graph(number)

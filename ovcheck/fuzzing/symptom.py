@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ovcheck.engine.counts import keyed_mismatches
 from ovcheck.engine.default_session import SIZES_TRIED
 from ovcheck.engine.execute import Execution
-from ovcheck.engine.expected import ExpectedBlock, expected_blocks
+from ovcheck.engine.expected import ExpectedBlock, expected_on_demand
 from ovcheck.engine.findings.severity import grade
 from ovcheck.engine.judge_block import Effort, judge_outputs
 from ovcheck.engine.trial import Trial
@@ -19,9 +19,11 @@ from ovcheck.fuzzing.quick_look import is_far_off, is_plainly_right
 from ovcheck.ir.schemas import standard_operators
 from ovcheck.numerics import Array, dtypes
 from ovcheck.numerics.sources import fixed
+from ovcheck.operators.operator import NoReference
 from ovcheck.plan.other_size import other_sizes
 from ovcheck.plan.points import Points
 from ovcheck.plan.variant import Experiment
+from ovcheck.reference.node import NotBatchable
 from ovcheck.results.errors import first_sentence
 from ovcheck.results.kinds import FindingKind, Severity
 from ovcheck.runtimes.calls import Calls
@@ -95,7 +97,11 @@ def experiment_of(draft: Draft) -> Experiment:
 
 @lru_cache(maxsize=_KEPT_REFERENCES)
 def _expected(draft: Draft) -> ExpectedBlock:
-    return next(expected_blocks(experiment_of(draft), draft.block))
+    experiment = experiment_of(draft)
+    try:
+        return expected_on_demand(experiment.points)
+    except (NoReference, NotBatchable):
+        return ExpectedBlock(experiment, draft.block, truths={})
 
 
 def fails_first_trials(draft: Draft, outputs: Sequence[Array] | None) -> bool:

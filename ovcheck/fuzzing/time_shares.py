@@ -57,10 +57,18 @@ class TimeShare:
 
 
 def fill_jobs(shares: Sequence[TimeShare], workers: Workers[Batch, BatchResult], jobs: int) -> None:
-    """Starts a batch in each idle job, of the target that has had the least time."""
+    """Starts a batch in each idle job, of the target that has the fewest jobs and has had the least time.
+
+    So a job keeps to one target where it can, and needs the memory of only that runner.
+    """
+
+    def claim(share: TimeShare) -> tuple[bool, int, float]:
+        return not share.is_waiting, len(share.running), share.seconds
+
     for _ in range(jobs - sum(len(share.running) for share in shares)):
-        if ready := [share for share in shares if share.can_start_batch]:
-            min(ready, key=lambda share: (not share.is_waiting, share.seconds)).start_batch(workers)
+        # Backwards, as the first job has every runner already, and later targets need the CPU provider's too.
+        if ready := [share for share in reversed(shares) if share.can_start_batch]:
+            min(ready, key=claim).start_batch(workers)
 
 
 def wait_a_while(shares: Sequence[TimeShare]) -> None:

@@ -135,7 +135,8 @@ _BODIES: WeakKeyDictionary[Node, dict[str, Graph]] = WeakKeyDictionary()
 
 def reads(node: Node) -> list[str]:
     """The names that a node reads: its inputs, and what its subgraphs take from outside themselves."""
-    return list(dict.fromkeys(_names_read(node.proto)))
+    names = _names_read(node.proto) if node.has_subgraphs else filter(None, node.inputs)
+    return list(dict.fromkeys(names))
 
 
 def _names_read(node: onnx.NodeProto) -> list[str]:
@@ -152,6 +153,8 @@ def _names_read(node: onnx.NodeProto) -> list[str]:
 
 def bodies(node: Node) -> dict[str, Graph]:
     """The node's subgraphs, by attribute."""
+    if not node.has_subgraphs:
+        return {}
     if node not in _BODIES:
         held = (item for item in node.proto.attribute if item.HasField("g"))
         _BODIES[node] = {item.name: Graph(model_of(item.g, node.opsets)) for item in held}

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from onnx.shape_inference import infer_node_outputs
 from ovcheck.ir import onnxruntime_schemas
 from ovcheck.ir.schemas import (
     attribute_type,
+    formal_names,
     loadable_schema,
     numpy_type,
     onnx_type,
@@ -52,11 +53,22 @@ def _decode(attribute: onnx.AttributeProto) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
+@cache
+def _defaults(schema: defs.OpSchema) -> Mapping[str, Any]:
+    defaults = {name: item.default_value for name, item in schema.attributes.items()}
+    return {name: _decode(value) for name, value in defaults.items() if value.type}
+
+
+@cache
+def _shared_output_dtypes(op: str, opset: int, has_outputs: tuple[bool, ...]) -> dict[DTypes, DTypes]:
+    """What is known of the types of all such nodes that have no attributes."""
+    return {}
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     proto: onnx.NodeProto
     opsets: Mapping[str, int]  # by domain
-    _output_dtypes: dict[DTypes, DTypes] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def make(
@@ -95,6 +107,10 @@ class Node:
         return tuple(self.proto.output)
 
     @cached_property
+    def has_subgraphs(self) -> bool:
+        return any(item.HasField("g") or item.graphs for item in self.proto.attribute)
+
+    @cached_property
     def attributes(self) -> Mapping[str, Any]:
         return {attribute.name: _decode(attribute) for attribute in self.proto.attribute}
 
@@ -130,9 +146,7 @@ class Node:
 
     @cached_property
     def defaults(self) -> Mapping[str, Any]:
-        declared = self.schema.attributes if self.schema else {}
-        defaults = {name: item.default_value for name, item in declared.items()}
-        return {name: _decode(value) for name, value in defaults.items() if value.type}
+        return _defaults(self.schema) if self.schema else {}
 
     @cached_property
     def settings(self) -> Mapping[str, Any]:
@@ -141,7 +155,7 @@ class Node:
 
     @cached_property
     def formal_inputs(self) -> tuple[str, ...]:
-        return tuple(formal.name for formal in self.schema.inputs) if self.schema else ()
+        return formal_names(self.schema) if self.schema else ()
 
     @property
     def nodes(self) -> tuple["Node"]:
@@ -166,6 +180,13 @@ class Node:
         proto = copy.copy(self.proto)
         proto.doc_string = _DYNAMIC + json.dumps(axes)
         return Node(proto, self.opsets)
+
+    @cached_property
+    def _output_dtypes(self) -> dict[DTypes, DTypes]:
+        """The answers of `output_dtypes` so far. Inferring them costs more than most small calls."""
+        if self.proto.attribute:
+            return {}
+        return _shared_output_dtypes(self.op, self.opset, tuple(map(bool, self.outputs)))
 
     def output_dtypes(self, inputs: DTypes) -> DTypes:
         """The outputs' dtypes, given those of the inputs. None marks a skipped port or an unknown dtype."""

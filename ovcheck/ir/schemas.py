@@ -1,7 +1,7 @@
 """The opsets and dtypes that an operator's schemas allow."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -17,7 +17,6 @@ DEFAULT_OPSET_CEILING = 23
 # In any operator, an integer attribute of one of these names holds ONNX's number for a type.
 OUTPUT_TYPE_VALUED = "to", "dtype", "output_dtype", "output_datatype"
 TYPE_VALUED = *OUTPUT_TYPE_VALUED, "stash_type", "precision", "softmax_precision"
-_schema = cache(defs.get_schema)
 
 
 def qualified(domain: str, name: str) -> str:
@@ -27,14 +26,22 @@ def qualified(domain: str, name: str) -> str:
 
 def schema_at(op: str, opset: int) -> defs.OpSchema | None:
     """The operator's schema at this opset, or None if it does not exist there."""
-    if op in onnxruntime_schemas.OPERATORS:
-        schema = onnxruntime_schemas.schema(op)
-        return schema if opset >= schema.since_version else None
-    domain, _, name = op.rpartition(".")
     try:
-        return _schema(name, opset, domain)
+        return _existing_schema(op, opset)
     except defs.SchemaError:
         return None
+
+
+@cache
+def _existing_schema(op: str, opset: int) -> defs.OpSchema:
+    """Raises SchemaError, which is not cached, as a record may register the schema later."""
+    if op in onnxruntime_schemas.OPERATORS:
+        schema = onnxruntime_schemas.schema(op)
+        if opset < schema.since_version:
+            raise defs.SchemaError(op)
+        return schema
+    domain, _, name = op.rpartition(".")
+    return defs.get_schema(name, opset, domain)
 
 
 def loadable_schema(op: str, opset: int) -> defs.OpSchema | None:
@@ -43,6 +50,28 @@ def loadable_schema(op: str, opset: int) -> defs.OpSchema | None:
     if schema is None and op in onnxruntime_schemas.EARLY:
         return schema_history(op)[0]
     return schema
+
+
+class Formal(NamedTuple):
+    """What a schema says of one input. Reading it from the schema itself copies all of it each time."""
+
+    type_str: str
+    types: frozenset[str]
+    is_optional: bool
+    is_homogeneous: bool
+
+
+@cache
+def formal_input(schema: defs.OpSchema, position: int) -> Formal:
+    """The input at that position. A variadic one stands for all later positions."""
+    formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+    is_optional = formal.option == defs.OpSchema.FormalParameterOption.Optional
+    return Formal(formal.type_str, frozenset(formal.types), is_optional, formal.is_homogeneous)
+
+
+@cache
+def formal_names(schema: defs.OpSchema) -> tuple[str, ...]:
+    return tuple(formal.name for formal in schema.inputs)
 
 
 def has_body(schema: Any) -> bool:
@@ -102,13 +131,13 @@ def all_opsets(op: str) -> list[int]:
     return sorted(opset for opset in opsets if opset <= defs.onnx_opset_version())
 
 
-def allowed_dtypes(formal: defs.OpSchema.FormalParameter) -> list[DType]:
+def allowed_dtypes(formal: defs.OpSchema.FormalParameter | Formal) -> list[DType]:
     """The dtypes that an input or output may have, in the order in which they are preferred."""
     types = formal.types
     return [dtype for dtype in dtypes.TYPES if _type_text(dtype) in types]
 
 
-def allows_dtype(formal: defs.OpSchema.FormalParameter, dtype: DType) -> bool:
+def allows_dtype(formal: Formal, dtype: DType) -> bool:
     """Whether the dtype is one of `allowed_dtypes`, at a fraction of their cost."""
     return dtype in dtypes.TYPES and _type_text(dtype) in formal.types
 

@@ -18,8 +18,8 @@ _PER_ELEMENT = ("ulps", "scale", "floor", "slack", "undefined", "excused", "nan_
 LOOSE_ULPS = 256.0
 
 
-def anywhere(mask: Array | bool) -> bool:
-    """`np.any`, without its cost on a plain bool."""
+def anywhere(mask: Array | float) -> bool:
+    """`np.any`, without its cost on a plain number."""
     return bool(mask.any() if isinstance(mask, np.ndarray) else mask)
 
 

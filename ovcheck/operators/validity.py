@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from weakref import WeakKeyDictionary
 
-from onnx import TensorProto, defs
+from onnx import TensorProto
 
 from ovcheck.errors import suggest
 from ovcheck.ir import schemas
@@ -92,9 +92,9 @@ def _check_required_inputs(check: Check) -> None:
     schema = check.call.node.schema
     assert schema is not None
     for position, tensor in enumerate(check.call.inputs):
-        formal = schema.inputs[min(position, len(schema.inputs) - 1)]
-        optional = formal.option == defs.OpSchema.FormalParameterOption.Optional
-        check.that(optional or tensor is not None, position, "cannot be left out. Close the gap")
+        if tensor is None:
+            is_optional = schemas.formal_input(schema, position).is_optional
+            check.that(is_optional, position, "cannot be left out. Close the gap")
     check.stop_if_broken()
 
 
@@ -144,7 +144,7 @@ def _check_input_types(check: Check) -> None:
     assert schema is not None
     first_of: dict[str, int] = {}
     for position, tensor in enumerate(check.call.inputs):
-        formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+        formal = schemas.formal_input(schema, position)
         if tensor is None or tensor.dtype not in dtypes.TYPES:
             continue
         dtype = tensor.dtype
@@ -165,11 +165,10 @@ def _check_input_types(check: Check) -> None:
 def _check_named_types(check: Check) -> None:
     """Refuses an attribute that names a type which is not allowed there."""
     node = check.call.node
-    assert node.schema is not None
-    for name in schemas.TYPE_VALUED:
-        code = node.attributes.get(name)
-        if not isinstance(code, int) or code == node.defaults.get(name):
+    for name, code in node.attributes.items():
+        if name not in schemas.TYPE_VALUED or not isinstance(code, int) or code == node.defaults.get(name):
             continue
+        assert node.schema is not None
         if name in schemas.OUTPUT_TYPE_VALUED:
             output = node.schema.outputs[0]
             allowed = schemas.allowed_dtypes(output)

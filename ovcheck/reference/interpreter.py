@@ -78,7 +78,7 @@ def computing_nodes(graph: Graph) -> Iterator[Node]:
 
 def any_undefined(values: Iterable[Value]) -> Array | bool:
     """For each point, whether any of the values is undefined."""
-    masks: list[Any] = [value.undefined for value in values]
+    masks: list[Any] = [value.undefined for value in values if value.undefined is not False]
     return reduce(np.logical_or, masks, False)
 
 
@@ -352,7 +352,7 @@ def _on_containers(node: Node, operands: Mapping[str, Value]) -> dict[str, Any]:
 
 def _undefined_points(truth: Truth) -> Array | bool:
     """For each point, whether any of its elements is undefined."""
-    if not np.any(truth.undefined):
+    if not anywhere(truth.undefined):
         return False
     return np.asarray(flatten_points(np.broadcast_to(truth.undefined, truth.value.shape)).any(axis=1))
 
@@ -366,7 +366,7 @@ def wholly_open(undefined: Array | bool = True) -> Truth:
 
 def _marked_undefined(truth: Truth, undefined: Array | bool) -> Truth:
     """The truth, with every element of the `undefined` points marked as undefined."""
-    if not np.any(undefined):
+    if not anywhere(undefined):
         return truth
     if not truth.value.size:
         return wholly_open(undefined)

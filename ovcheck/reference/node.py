@@ -1,6 +1,7 @@
 """One node's references, on many points at once."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -39,28 +40,29 @@ def _evaluate(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Tru
     """`compute` on every point: in one call where the operator has a way, and else one by one."""
     inputs = {name: stacks[name] for name in node.inputs if name}
     compute = sliced(operator(node.op), compute)
+    with _computing(node):
+        if call := batched_call(node, inputs):
+            return list(compute(call))
+        if merged := _along_batch_axis(node, inputs, compute):
+            return merged
+        per_point = [compute(point_call(node, inputs, point)) for point in range(point_count(inputs))]
+    by_output = list(zip(*per_point, strict=True))
+    for truths in by_output:
+        if len({(truth.value.shape, truth.dtype, truth.outline) for truth in truths}) > 1:
+            raise NotBatchable
+    return [stack_truths(truths) for truths in by_output]
+
+
+@contextlib.contextmanager
+def _computing(node: Node) -> Iterator[None]:
+    """Silences numpy's warnings, and turns a reference's own error into NoReference."""
     try:
         with np.errstate(all="ignore"):
-            if call := batched_call(node, inputs):
-                return list(compute(call))
-            if merged := _along_batch_axis(node, inputs, compute):
-                return merged
-            per_point = [compute(point_call(node, inputs, point)) for point in range(point_count(inputs))]
+            yield
     except (NoReference, MemoryError):
         raise
     except Exception as error:
         raise NoReference(f"the reference for {node.op} rejects these inputs: {last_line(error)}") from error
-    if (
-        len(
-            {
-                tuple((truth.value.shape, truth.dtype, truth.outline) for truth in truths)
-                for truths in per_point
-            }
-        )
-        > 1
-    ):
-        raise NotBatchable
-    return [stack_truths(truths) for truths in zip(*per_point, strict=True)]
 
 
 def _along_batch_axis(node: Node, stacks: Stacks, compute: Callable[[Call], Sequence[Truth]]) -> list[Truth]:
@@ -105,18 +107,43 @@ def _validate(node: Node, stacks: Stacks) -> None:
 def node_truths(node: Node, stacks: Stacks) -> dict[str, Truth]:
     """Each output's truth on all points. Raises NoReference, which may be Invalid, or NotBatchable."""
     _validate(node, stacks)
-    record = operator(node.op)
-    if node.schema is None or ("." in node.op and not record.domain):
+    _check_has_reference(node)
+    return _by_name(node, _evaluate(node, stacks, _reference))
+
+
+def call_truths(call: Call) -> dict[str, Truth]:
+    """Each output's truth in one call that `validate` has passed, with no axis of points.
+
+    Raises NoReference.
+    """
+    node = call.node
+    _check_has_reference(node)
+    with _computing(node):
+        truths = sliced(operator(node.op), _reference)(call)
+    return _by_name(node, truths)
+
+
+def _check_has_reference(node: Node) -> None:
+    if node.schema is None or ("." in node.op and not operator(node.op).domain):
         beyond = f" with {' and '.join(node.beyond_schema)}" if node.beyond_schema else ""
         raise NoReference(f"there is no reference for {node.op}{beyond}")
 
-    def compute(call: Call) -> Sequence[Truth]:
-        result = record.reference(call)
-        truths = [result] if isinstance(result, Truth) else result[: len(node.outputs)]
-        return [replace(truth, value=np.asarray(truth.value)) for truth in truths]
 
-    results = zip(node.outputs, _evaluate(node, stacks, compute), strict=True)
-    return {name: truth for name, truth in results if name}
+def _reference(call: Call) -> Sequence[Truth]:
+    result = operator(call.node.op).reference(call)
+    truths = [result] if isinstance(result, Truth) else result[: len(call.node.outputs)]
+    return list(map(_with_array, truths))
+
+
+def _with_array(truth: Truth) -> Truth:
+    """The truth with an array as its value. For a result with no axes, numpy gives a number."""
+    if type(truth.value) is np.ndarray:
+        return truth
+    return replace(truth, value=np.asarray(truth.value))
+
+
+def _by_name(node: Node, truths: Sequence[Truth]) -> dict[str, Truth]:
+    return {name: truth for name, truth in zip(node.outputs, truths, strict=True) if name}
 
 
 def node_naive(node: Node, stacks: Stacks, precision: Precision) -> dict[str, Array]:

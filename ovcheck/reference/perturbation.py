@@ -112,20 +112,20 @@ class NoisyInterpreter(WideInterpreter):
             narrows = operands[node.inputs[0]].data.itemsize > dtype.itemsize
         else:
             narrows = name in self._clean.narrowed
-        if not (narrows or np.any(truth.ulps)):
+        if not (narrows or anywhere(truth.ulps)):
             return Value(rounded(), unrounded=unrounded)
         exact_if_possible = narrows or numerics.exact_if_possible
         is_size = name in self._sizes and truth.value[:1].size <= limits.RANK and np.all(unrounded)
         if is_size and exact_if_possible:
             return Value(rounded())  # IEEE arithmetic rounds it in one way, as in int(30 * 0.1)
-        if np.any(unrounded) and (exact_if_possible or (is_size and numerics.elementwise)):
+        if anywhere(unrounded) and (exact_if_possible or (is_size and numerics.elementwise)):
             # Arithmetic on sizes and masks, which noise would turn into other shapes and masks.
             unrounded = unrounded & flatten_points(rounded() == truth.value).all(axis=1)
         else:
             unrounded = False
         with np.errstate(all="ignore"):
             noisy = self._with_noise(node, truth, dtype, operands, clean)
-        if np.any(unrounded):
+        if anywhere(unrounded):
             noisy = np.where(spread(unrounded, noisy), rounded(), noisy)
         return Value(noisy, unrounded=unrounded)
 
@@ -228,7 +228,7 @@ class NoisyInterpreter(WideInterpreter):
         terms = []
         if record.numerics.regrouped:
             terms = [_aligned(item.data, whole.value) for item in operands.values()]
-        floored, scaled = np.any(whole.floor), np.any(whole.scale)
+        floored, scaled = anywhere(whole.floor), anywhere(whole.scale)
 
         def magnitudes(at: Index) -> tuple[Array, Array]:
             """The magnitude of the result, and the magnitude of its terms."""
@@ -261,7 +261,7 @@ class NoisyInterpreter(WideInterpreter):
             if truth.bounds:
                 moved = np.clip(moved, *truth.bounds)
             open_ended = truth.excused | truth.nan_excused
-            return np.asarray(np.where(open_ended, np.nan, moved) if np.any(open_ended) else moved)
+            return np.asarray(np.where(open_ended, np.nan, moved) if anywhere(open_ended) else moved)
 
         return disturbed
 

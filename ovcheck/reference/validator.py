@@ -9,6 +9,7 @@ import numpy as np
 from ovcheck.ir.graph import Graph, reads
 from ovcheck.ir.node import Node
 from ovcheck.ir.wiring import wiring_of
+from ovcheck.judge.truth import anywhere
 from ovcheck.numerics import Array
 from ovcheck.operators.call import Call
 from ovcheck.operators.operator import NoReference
@@ -45,7 +46,7 @@ class Validator(Interpreter):
         self.largest = max([self.largest, *map(math.prod, check.shapes)])
 
     def step(self, node: Node, scope: Mapping[str, Value]) -> Made:
-        if np.any(any_undefined([scope[name] for name in reads(node) if name in scope])):
+        if anywhere(any_undefined([scope[name] for name in reads(node) if name in scope])):
             try:
                 return super().step(node, scope)
             except Invalid as invalid:  # an undefined result has a made-up shape

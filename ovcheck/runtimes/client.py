@@ -14,6 +14,7 @@ from ovcheck.numerics.dtypes import TYPES, bits_of
 from ovcheck.results.kinds import FindingKind
 from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.exhaustion import raise_if_exhausted
+from ovcheck.runtimes.forking import ForkServer
 from ovcheck.runtimes.process import STARTUP_SECONDS, Process, ProcessDied, Stopped
 from ovcheck.runtimes.target import Target
 from ovcheck.runtimes.whole_messages import point_of
@@ -24,6 +25,7 @@ from ovcheck.runtimes.worker.session_settings import PLAIN_SESSION, SessionSetti
 
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
+_STARTS_BEFORE_FORKING = 1  # a fork server takes memory, and most runners never start again
 _BUILT_FOR_NUMPY_1 = ("compiled using NumPy 1.x", "_ARRAY_API not found")
 
 
@@ -119,6 +121,8 @@ class Runner:
         self.own_failures: set[str] = set()  # messages that it also gives with the weights inside the model
         self.shares_memory = False  # some call's output lay in an input, or in another call's output
         self._process = process
+        self._starts = 0 if process is None else 1
+        self._fork_server: ForkServer | None = None
         self._cpu = cpu
         self._owns_cpu = cpu is None
         self._versions: dict[str, str] | None = None
@@ -325,7 +329,10 @@ class Runner:
         with self._lock:
             self._raise_if_stopped()
             if self._process is None:
-                self._process = self.target.spawn()
+                if self._starts == _STARTS_BEFORE_FORKING:
+                    self._fork_server = self.target.fork_server()
+                self._starts += 1
+                self._process = self.target.spawn(server=self._fork_server)
             return self._process
 
     def _raise_if_stopped(self) -> None:
@@ -346,6 +353,8 @@ class Runner:
             self._stopped = True
             if self._process:
                 self._process.close()
+            if self._fork_server:
+                self._fork_server.close()
             if self._cpu and self._owns_cpu:
                 self._cpu.stop()
 

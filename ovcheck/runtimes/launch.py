@@ -6,6 +6,9 @@ import sys
 
 if __name__ == "__main__":
     gc.set_threshold(50_000)  # start-up frees nothing
-    module, class_name = sys.argv[1:]
+    module, class_name, *preloaded = sys.argv[1:]
     loop = importlib.import_module("worker.loop")
-    loop.serve(getattr(importlib.import_module(f"worker.{module}"), class_name))
+    server = getattr(importlib.import_module(f"worker.{module}"), class_name)
+    if preloaded:
+        importlib.import_module("worker.fork_server").fork_for_each_request(preloaded)
+    loop.serve(server)

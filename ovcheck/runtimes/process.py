@@ -17,6 +17,7 @@ from typing import IO, TYPE_CHECKING, cast
 from ovcheck.results.kinds import FindingKind
 
 if TYPE_CHECKING:
+    from ovcheck.runtimes.forking import ForkServer
     from ovcheck.runtimes.worker.wire import Array, Header
 
 STARTUP_SECONDS = 120  # generous, as loading a runtime on a busy machine is no hang, whatever --timeout is
@@ -36,18 +37,26 @@ class ProcessDied(Exception):
         self.kind = kind
 
 
+def child_environment(defaults: Mapping[str, str]) -> dict[str, str]:
+    return {**defaults, **os.environ, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
 class Process:
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str] = {}, server: ForkServer | None = None
+    ) -> None:
+        """`server` forks the same process as the command starts, and is tried first."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         self._timed_out = False
         self._deadline = math.inf
         self._ended = threading.Event()
-        self._child = subprocess.Popen(
+        forked = server.fork(self._log, STARTUP_SECONDS) if server else None
+        self._child = forked or subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**variables, **os.environ, "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"},
+            env=child_environment(variables),
             process_group=0,  # so that Ctrl-C is not mistaken for a provider's crash
         )
         self._requests = cast(IO[bytes], self._child.stdin)

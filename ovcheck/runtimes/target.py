@@ -13,7 +13,8 @@ from typing import Any
 from ovcheck.errors import InputError, suggest
 from ovcheck.results.kinds import DEFAULT_ENV, target_label
 from ovcheck.runtimes.environments import Environment, choose_environments
-from ovcheck.runtimes.process import Process
+from ovcheck.runtimes.forking import CAN_FORK, ForkServer
+from ovcheck.runtimes.process import Process, child_environment
 from ovcheck.runtimes.registry import PYTHON, RUNTIMES, Runtime, parse_provider, runtime
 from ovcheck.runtimes.session_options import in_order
 from ovcheck.runtimes.worker.session_settings import (
@@ -26,6 +27,8 @@ from ovcheck.runtimes.worker.session_settings import (
 
 # Half of an OpenVINO session's time is malloc and free of small objects, and glibc then keeps them at hand.
 _KEEP_SMALL_BLOCKS = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=4096"}
+_RUNNER = ("serve", "RunnerServer")
+_PRELOADED = ("worker.ort", "importlib.metadata", "onnxruntime")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,18 +95,33 @@ class Target:
             "custom_ops": self.custom_ops,
         }
 
-    def spawn(self, *, timed: bool = False, under: Sequence[str] = ()) -> Process:
-        """Starts a runner's process, or a timed process, under the environment's Python.
-
-        `under` is a command that starts that Python in turn, such as a debugger.
-        """
+    @property
+    def _launch(self) -> list[str]:
+        """The command that starts a server of worker/ under the environment's Python."""
         # Without -E, PYTHONPATH could put some other runtime under this label. A timing case's Python
         # function gets no -E, because it may import from PYTHONPATH.
         flags = [] if self.env == DEFAULT_ENV or self.runtime is PYTHON else ["-E"]
-        launch = [*under, self.python, *flags, str(Path(__file__).with_name("launch.py"))]
-        if timed:
-            return Process([*launch, "timing.serve", "TimingServer"])
-        return Process([*launch, "serve", "RunnerServer"], _KEEP_SMALL_BLOCKS if self.runtime.packs else {})
+        return [self.python, *flags, str(Path(__file__).with_name("launch.py"))]
+
+    @property
+    def _variables(self) -> dict[str, str]:
+        return _KEEP_SMALL_BLOCKS if self.runtime.packs else {}
+
+    def spawn(self, *, under: Sequence[str] = (), server: ForkServer | None = None) -> Process:
+        """Starts a runner's process, through one of this target's `fork_server` if that is given.
+
+        `under` is a command that starts its Python in turn, such as a debugger.
+        """
+        return Process([*under, *self._launch, *_RUNNER], self._variables, server)
+
+    def spawn_timed(self) -> Process:
+        return Process([*self._launch, "timing.serve", "TimingServer"])
+
+    def fork_server(self) -> ForkServer | None:
+        """Starts a server that forks runners. None where that is not known to be safe."""
+        if not CAN_FORK or not self.runtime.in_onnxruntime:
+            return None
+        return ForkServer([*self._launch, *_RUNNER, *_PRELOADED], child_environment(self._variables))
 
 
 @cache

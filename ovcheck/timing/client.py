@@ -42,7 +42,7 @@ class TimedProcesses:
         function = series.alternative.function
         subject = {"file": str(function.file), "function": function.name} if function else target.load_request
         if target not in self._processes:
-            self._processes[target] = target.spawn(timed=True), []
+            self._processes[target] = target.spawn_timed(), []
         _, loaded = self._processes[target]
         if subject not in loaded:
             self._exchange(series, {"task": "load", **subject}, (), max(self._timeout, STARTUP_SECONDS))

@@ -35,7 +35,7 @@ def edit(change):
 @pytest.fixture
 def no_runner(monkeypatch):
     def call():
-        monkeypatch.setattr("ovcheck.runtimes.target.Target.spawn", lambda self: pytest.fail("a runner"))
+        monkeypatch.setattr("ovcheck.runtimes.target.Target.spawn", lambda *_, **__: pytest.fail("a runner"))
 
     return call
 

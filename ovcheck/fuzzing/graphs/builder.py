@@ -68,7 +68,8 @@ class Builder:
         self.nodes = list(draft.nodes)
         self.values = dict(draft.tensors)
         self.given = {name: name in draft.constants for name in draft.tensors}
-        self.shown = [name for name in draft.outputs if name in Wiring(draft.nodes).readers]
+        read = Wiring(draft.nodes).readers
+        self.shown = [name for name in draft.outputs if name in read]
         self._names = len(draft.values)
 
     def require(self, condition: object) -> None:

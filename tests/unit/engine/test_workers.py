@@ -1,6 +1,5 @@
 """The pool that sweeps, scans and fuzzing share."""
 
-import itertools
 import os
 import signal
 import subprocess
@@ -98,21 +97,6 @@ def test_tasks_that_come_one_by_one_start_no_worker(spawned):
     workers = Workers(lambda task: HERE, WorkerSetup(start), jobs=4, jobs_here=1)
     assert results_of(workers, range(200), ahead=1) == [HERE] * 200
     assert not spawned
-
-
-def test_once_told_to_stop_it_finishes_only_the_tasks_that_have_started():
-    polls, dropped = itertools.count(), threading.Event()
-
-    def goes_on():
-        if next(polls) > 0:
-            dropped.set()
-        return False
-
-    def run(task):
-        assert dropped.wait(30)
-        return task
-
-    assert results_of(in_threads(run, 2), itertools.count(), goes_on=goes_on) == [0, 1]
 
 
 def test_an_error_in_this_process_reaches_the_caller():

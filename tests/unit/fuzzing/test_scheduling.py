@@ -43,6 +43,17 @@ def test_a_target_that_is_ten_times_as_fast_gets_ten_times_the_graphs():
     assert [share.total.graphs // 64 for share in both] == [100, 10]
 
 
+def test_each_of_two_jobs_keeps_to_one_target():
+    jobs, both = Jobs(), shares(2)
+    fill_jobs(both, jobs, 2)
+    for _ in range(5):
+        jobs.finish(-1)
+        both[0].seconds += 1
+        both[0].collect()
+        fill_jobs(both, jobs, 2)
+    assert [batch.target for batch, _ in jobs.started] == [1, 0, 0, 0, 0, 0, 0]
+
+
 def test_a_batch_is_steered_by_the_same_batches_however_many_have_finished():
     def histories(at_once):
         jobs, (share,) = Jobs(), shares(1)
