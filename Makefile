@@ -8,6 +8,8 @@ NEWEST := --env "ort=onnxruntime onnxruntime-ep-openvino" --env ov=openvino
 WITH_FINDINGS := > /dev/null || test $$? -eq 1
 
 export ORT_DISABLE_TELEMETRY := 1
+# Tests start Python by the hundred. Each module is compiled as it is first used, and most never are.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench findings runtimes rewriters clean
 
@@ -15,9 +17,7 @@ export ORT_DISABLE_TELEMETRY := 1
 demo: $(VENV)/installed
 	$(BIN)/ovcheck run cases/reducelogsumexp.yaml || test $$? -eq 1
 
-# Tests start Python by the hundred, and each would compile ovcheck anew where it may write no bytecode.
 test: lint
-	$(BIN)/python -m compileall -q ovcheck
 	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/installed-dev
@@ -73,5 +73,5 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/installed

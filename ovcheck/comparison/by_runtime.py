@@ -68,7 +68,8 @@ class ByRuntime:
     def close(self) -> None:
         """Ends the provider's process. A later call starts another."""
         if self._runner:
-            self._runner.discard()
+            self._runner.stop()
+        self._runner = None
 
 
 def truths_by_runtime(invalid: Invalid, tensors: Stacks) -> dict[str, Truth]:

@@ -11,7 +11,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -106,8 +106,10 @@ class Workers(Generic[Task, Result]):
                 pending.append((task, self.submit(task)))
             if not pending:
                 return
-            task, future = pending.popleft()
-            yield task, self._result(task, future)
+            task, future = pending[0]
+            if wait([future], POLL_SECONDS).done:  # on Windows, Ctrl-C cannot end a wait with no limit
+                pending.popleft()
+                yield task, self._result(task, future)
 
     def close(self) -> None:
         """Kills the workers and drops the waiting tasks. Safe from any thread.

@@ -45,7 +45,7 @@ class Confirmed(NamedTuple):
 
 def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) -> Confirmed | None:
     """The worst finding that shows the symptom in a fresh process, or None if there is none."""
-    runner.discard()
+    runner.discard(fork_next=False)  # a failure that needs one memory layout would not show in its script
     draft = renamed(draft)
     for variant in _variants(draft):
         result = VariantCheck(variant, [runner], replace(settings, tables=False)).run()

@@ -15,8 +15,8 @@ from ovcheck.runtimes.calls import Calls
 from ovcheck.runtimes.client import Runner, make_runners
 from ovcheck.runtimes.target import Target
 
-# Runtimes keep a little memory of every session, so runners are restarted. A restart costs a few sessions.
-_BATCHES_PER_RUNNER = 4
+# Runtimes keep a little memory of every session, so runners are restarted. Each restart costs time.
+_BATCHES_PER_RUNNER = 16
 
 
 class FuzzJob:
@@ -45,6 +45,8 @@ class FuzzJob:
         self._batches[batch.target] += 1
         if self._batches[batch.target] % _BATCHES_PER_RUNNER == 0:
             tested.runner.discard()
+            if tested.fallback:
+                tested.runner.cpu_runner().discard()
         return check_batch(batch, self._source, tested)
 
 

@@ -97,6 +97,7 @@ def experiment_of(draft: Draft) -> Experiment:
 
 @lru_cache(maxsize=_KEPT_REFERENCES)
 def _expected(draft: Draft) -> ExpectedBlock:
+    """Its truths, which keep each noise trial that is run. A draft is judged in one batch only."""
     experiment = experiment_of(draft)
     try:
         return expected_on_demand(experiment.points)

@@ -66,7 +66,8 @@ def fill_jobs(shares: Sequence[TimeShare], workers: Workers[Batch, BatchResult],
         return not share.is_waiting, len(share.running), share.seconds
 
     for _ in range(jobs - sum(len(share.running) for share in shares)):
-        # Backwards, as the first job has every runner already, and later targets need the CPU provider's too.
+        # The first batch goes to the first job, which has every runner already. So the last target starts,
+        # as it may need the CPU provider's runner too.
         if ready := [share for share in reversed(shares) if share.can_start_batch]:
             min(ready, key=claim).start_batch(workers)
 

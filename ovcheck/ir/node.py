@@ -60,8 +60,8 @@ def _defaults(schema: defs.OpSchema) -> Mapping[str, Any]:
 
 
 @cache
-def _shared_output_dtypes(op: str, opset: int, has_outputs: tuple[bool, ...]) -> dict[DTypes, DTypes]:
-    """What is known of the types of all such nodes that have no attributes."""
+def _shared_output_dtypes(op: str, opset: int, has_ports: tuple[bool, ...]) -> dict[DTypes, DTypes]:
+    """What is known of the types of all nodes that have these inputs and outputs, and no attributes."""
     return {}
 
 
@@ -186,7 +186,7 @@ class Node:
         """The answers of `output_dtypes` so far. Inferring them costs more than most small calls."""
         if self.proto.attribute:
             return {}
-        return _shared_output_dtypes(self.op, self.opset, tuple(map(bool, self.outputs)))
+        return _shared_output_dtypes(self.op, self.opset, tuple(map(bool, self.inputs + self.outputs)))
 
     def output_dtypes(self, inputs: DTypes) -> DTypes:
         """The outputs' dtypes, given those of the inputs. None marks a skipped port or an unknown dtype."""

@@ -145,7 +145,10 @@ def _cpu_provider(runners: Sequence[Runner]) -> Iterator[Runner]:
     try:
         yield cpu
     finally:
-        cpu.discard()  # it may hold the whole model
+        if beside:
+            cpu.discard()  # it may hold the whole model
+        else:
+            cpu.stop()
 
 
 def _longest_timeout(runners: Sequence[Runner]) -> float:

@@ -25,7 +25,6 @@ from ovcheck.runtimes.worker.session_settings import PLAIN_SESSION, SessionSetti
 
 # Each death costs a restart or a whole timeout, so a streak of them ends a request.
 _DEATHS_IN_A_ROW = {FindingKind.CRASH: 16, FindingKind.TIMEOUT: 3}
-_STARTS_BEFORE_FORKING = 1  # a fork server takes memory, and most runners never start again
 _BUILT_FOR_NUMPY_1 = ("compiled using NumPy 1.x", "_ARRAY_API not found")
 
 
@@ -121,7 +120,7 @@ class Runner:
         self.own_failures: set[str] = set()  # messages that it also gives with the weights inside the model
         self.shares_memory = False  # some call's output lay in an input, or in another call's output
         self._process = process
-        self._starts = 0 if process is None else 1
+        self._forks_next = False  # a fork server takes memory, and most runners never start again
         self._fork_server: ForkServer | None = None
         self._cpu = cpu
         self._owns_cpu = cpu is None
@@ -329,19 +328,22 @@ class Runner:
         with self._lock:
             self._raise_if_stopped()
             if self._process is None:
-                if self._starts == _STARTS_BEFORE_FORKING:
-                    self._fork_server = self.target.fork_server()
-                self._starts += 1
-                self._process = self.target.spawn(server=self._fork_server)
+                if self._forks_next:
+                    self._fork_server = self._fork_server or self.target.fork_server()
+                self._process = self.target.spawn(server=self._fork_server if self._forks_next else None)
             return self._process
 
     def _raise_if_stopped(self) -> None:
         if self._stopped:
             raise Stopped
 
-    def discard(self) -> None:
-        """Ends the process. The next request starts another."""
+    def discard(self, *, fork_next: bool = True) -> None:
+        """Ends the process. The next request starts another.
+
+        Forked processes start ten times as fast, but all have one memory layout.
+        """
         with self._lock:
+            self._forks_next = fork_next and (self._forks_next or self._process is not None)
             if self._process:
                 self._process.close()
             self._process = self._versions = self._flushes = None
@@ -349,8 +351,10 @@ class Runner:
 
     def stop(self) -> None:
         """Ends the process for good, from any thread. A request under way then raises Stopped."""
+        self._stopped = True
+        if self._fork_server and self._process is None:
+            self._fork_server.close()  # another thread may hold the lock while it waits for the server
         with self._lock:
-            self._stopped = True
             if self._process:
                 self._process.close()
             if self._fork_server:

@@ -22,14 +22,17 @@ class ForkedChild:
         self.returncode: int | None = None
         self._waiting = threading.Lock()
         with contextlib.ExitStack() as ours:
-            self._control, its_control = socket.socketpair()
-            its_stdin, stdin = os.pipe()
-            stdout, its_stdout = os.pipe()
-            ours.enter_context(self._control)
-            self._status = ours.enter_context(self._control.makefile())
-            self.stdin = ours.enter_context(os.fdopen(stdin, "wb"))
-            self.stdout = ours.enter_context(os.fdopen(stdout, "rb"))
-            with its_control, os.fdopen(its_stdin), os.fdopen(its_stdout, "w"):
+            with contextlib.ExitStack() as its:
+                self._control, its_control = socket.socketpair()
+                its.enter_context(its_control)
+                ours.enter_context(self._control)
+                self._status = ours.enter_context(self._control.makefile())
+                its_stdin, stdin = os.pipe()
+                its.callback(os.close, its_stdin)
+                self.stdin = ours.enter_context(os.fdopen(stdin, "wb"))
+                stdout, its_stdout = os.pipe()
+                its.callback(os.close, its_stdout)
+                self.stdout = ours.enter_context(os.fdopen(stdout, "rb"))
                 descriptors = [its_stdin, its_stdout, log.fileno(), its_control.fileno()]
                 socket.send_fds(requests, [bytes(Path.cwd())], descriptors)
             self._control.settimeout(seconds)
@@ -45,9 +48,10 @@ class ForkedChild:
     def wait(self) -> int:
         with self._waiting:
             if self.returncode is None:
-                with self._control, self._status:
-                    # With no code, the server was killed, and that is what ended the child.
-                    self.returncode = int(self._status.readline() or -signal.SIGKILL)
+                # With no code, the server was killed, and that has killed the child.
+                self.returncode = int(self._status.readline() or -signal.SIGKILL)
+                self._status.close()
+                self._control.close()
             return self.returncode
 
 

@@ -118,7 +118,7 @@ class Target:
         return Process([*self._launch, "timing.serve", "TimingServer"])
 
     def fork_server(self) -> ForkServer | None:
-        """Starts a server that forks runners. None where that is not known to be safe."""
+        """Starts a server that forks runners. Only ONNX Runtime is known to open no device as it loads."""
         if not CAN_FORK or not self.runtime.in_onnxruntime:
             return None
         return ForkServer([*self._launch, *_RUNNER, *_PRELOADED], child_environment(self._variables))

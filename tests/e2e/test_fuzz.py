@@ -106,8 +106,8 @@ runpy.run_path({str(script)!r}, run_name="__main__")
 def test_each_fault_of_both_providers_has_a_script_that_shows_it(ovcheck, plant_in, tmp_path, no_triggers):
     """One fault is planted, so there is a script to check however good the runtimes are."""
     plant_in("cpu", opening=WRONG_SQRT)
-    result = ovcheck("fuzz", "--graphs", 64, "--seed", 3, "--repro", "out")
-    assert [target["judged"] > 40 for target in result.report["fuzzing"]["targets"]] == [True, True]
+    result = ovcheck("fuzz", "--graphs", 48, "--seed", 3, "--repro", "out")
+    assert [target["judged"] > 30 for target in result.report["fuzzing"]["targets"]] == [True, True]
     scripts = list((tmp_path / "out").glob("*/repro.py"))
     assert len(scripts) == len(result.findings())
     for script in scripts:

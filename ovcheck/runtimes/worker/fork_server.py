@@ -6,6 +6,7 @@ The imports are most of what a runner's start costs. `runtimes/forking.py` is th
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import os
@@ -18,6 +19,7 @@ from pathlib import Path
 
 _LONGEST_PATH = 4096  # Linux's limit
 _DESCRIPTORS = 4  # of a request
+_PR_SET_PDEATHSIG = 1  # Linux's number for the setting of the signal that a process gets when its parent ends
 
 
 def fork_for_each_request(modules: Sequence[str]) -> None:
@@ -76,6 +78,7 @@ def _report_exit(children: dict[socket.socket, int], control: socket.socket, *, 
 
 def _become_child(folder: bytes, streams: Sequence[int], sockets: Sequence[socket.socket]) -> None:
     """Takes the folder and the standard streams, and gives up what belongs to the server."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # only the server could end it if it hangs
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for standard, descriptor in enumerate(streams):

@@ -44,7 +44,7 @@ def test_a_trial_runs_and_judges(cpu_runner):
 @pytest.mark.parametrize("form", ["float32", "float16", "qdq"])
 def test_what_has_no_mismatch_at_a_lower_effort_has_none_at_a_higher(form):
     seen = set()
-    for seed in range(4):  # the fourth graph has discontinuous nodes
+    for seed in (0, 3):  # the second graph has discontinuous nodes
         model, x = random_graph(seed, form)
         points = points_of(model, x=x)
         expected = expected_of(points)

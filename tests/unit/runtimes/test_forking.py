@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import psutil
@@ -45,6 +46,12 @@ def test_each_restart_is_a_new_child_of_one_server_and_none_outlives_the_runner(
     assert not started() and not psutil.wait_procs([server, first, second], timeout=10)[1]
 
 
+def test_a_runner_that_must_have_its_own_memory_layout_is_not_forked(started, restarted):
+    restarted.discard(fork_next=False)
+    run_canary(restarted)
+    assert [item.ppid() for item in started()] == [os.getpid()] * 2
+
+
 def test_a_forked_runner_tells_the_signal_that_it_died_of(started, restarted):
     _, child = started()
     child.send_signal(signal.SIGSEGV)
@@ -55,8 +62,10 @@ def test_a_forked_runner_tells_the_signal_that_it_died_of(started, restarted):
 
 def test_a_killed_server_is_blamed_on_no_provider(started, restarted):
     server, child = started()
+    child.suspend()  # as if it hung in native code
     server.kill()
-    psutil.wait_procs([child], timeout=2)
+    while child.is_running() and child.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.01)
     (part,) = restarted.run(Request(MODEL, {"x": np.float32([[-2, 3]])}, 1)).slices
     assert part.result[0].tolist() == [[2, 0]]
 
