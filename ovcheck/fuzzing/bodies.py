@@ -1,7 +1,7 @@
 """Evaluates and changes the nodes of a draft that hold bodies or containers."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -91,15 +91,21 @@ class BodyWalk(Validator):
 
     def enter(self, body: Graph, arguments: Sequence[Value], outer: Scope) -> list[Value]:
         self._turns.append((body, [value.data[0, ...] for value in arguments]))
-        for port, value in zip(body.model.graph.input, arguments, strict=True):
-            if port.type.HasField("tensor_type") != value.is_tensor:
-                raise NoReference("a container stands for a tensor")
+        _check_kinds(body.model.graph.input, arguments)
         if len(self._turns) > _MOST_TURNS:
             raise NoReference("it takes too many turns")
         results = super().enter(body, arguments, outer)
+        _check_kinds(body.model.graph.output, results)
         for name, value in zip((*body.inputs, *body.outputs), (*arguments, *results), strict=True):
             self.ports.setdefault(name, []).append(value.data[0, ...])
         return results
+
+
+def _check_kinds(ports: Iterable[onnx.ValueInfoProto], values: Sequence[Value]) -> None:
+    """Raises NoReference unless just the ports that are declared as tensors hold tensors."""
+    for port, value in zip(ports, values, strict=True):
+        if port.type.HasField("tensor_type") != value.is_tensor:
+            raise NoReference("a container stands for a tensor")
 
 
 def _takes_its_inputs(node: Node, scope: Mapping[str, Value]) -> bool:

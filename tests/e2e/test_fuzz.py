@@ -212,16 +212,16 @@ def test_a_killed_run_has_saved_its_cases(ovcheck, tmp_path):
         "import onnxruntime.backend\n"
         "def prepare(model, device):\n"
         "    for node in model.graph.node:\n"
-        "        node.op_type = node.op_type.replace('Sigmoid', 'Tanh')\n"
+        "        node.op_type = node.op_type.replace('Sinh', 'Tanh')\n"
         "    return onnxruntime.backend.prepare(model, device, intra_op_num_threads=1)\n"
     )
-    command = ["fuzz", "--provider", "backend:wrong", "--time", "600", "--save-cases", "cases"]
+    command = ["fuzz", "Sinh", "--provider", "backend:wrong", "--time", "120", "--save-cases", "cases"]
     command += ["--jobs", "1"]
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
     environment["ORT_ONNX_BACKEND_EXCLUDE_PROVIDERS"] = "OpenVINOExecutionProvider"  # slow to open sessions
     with subprocess.Popen([sys.executable, "-m", "ovcheck", *command], env=environment) as process:
-        while process.poll() is None and not list(tmp_path.glob("cases/*-sigmoid-*.yaml")):
+        while process.poll() is None and not list(tmp_path.glob("cases/*sinh-*.yaml")):
             time.sleep(0.05)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert ovcheck("run", *tmp_path.glob("cases/*-sigmoid-*.yaml"), *CPU).code == 0
+    assert ovcheck("run", *tmp_path.glob("cases/*sinh-*.yaml"), *CPU).code == 0

@@ -83,7 +83,7 @@ def _tensors_put_in(draft: Draft, node: Node) -> list[str]:
 
 def bypassed_nodes(draft: Draft) -> Candidates:
     """Yields candidates with a node's input in place of its result, or with a quantize pair bypassed."""
-    makers = {node.outputs[0]: node for node in draft.nodes}
+    makers = {node.outputs[0]: node for node in draft.nodes if node.inputs}
     for node in draft.nodes:
         if node.op.startswith(CONTAINER_OPS):  # a tensor that went into the container may serve as well
             for source in _tensors_put_in(draft, node):

@@ -8,6 +8,7 @@ from onnx import TensorProto, helper
 
 from ovcheck.fuzzing import shrink
 from ovcheck.fuzzing.candidates.fewer_bodies import smaller_bodies, unfolded_bodies
+from ovcheck.fuzzing.candidates.fewer_nodes import bypassed_nodes
 from ovcheck.fuzzing.draft import Draft
 from ovcheck.fuzzing.graphs.generate import generate, opsets_with
 from ovcheck.fuzzing.graphs.holders import HOLDERS
@@ -16,6 +17,7 @@ from ovcheck.fuzzing.nodes import make_node, node_results, rounded
 from ovcheck.fuzzing.symptom import PASSED, execute, outcome_of
 from ovcheck.ir.graph import bodies
 from ovcheck.numerics.containers import unwrap
+from ovcheck.operators.operator import NoReference
 from ovcheck.runtimes.calls import Calls
 
 
@@ -67,6 +69,23 @@ def test_no_port_gives_a_rank_to_an_if_whose_branches_differ_in_it():
     tensors = {"c": np.array(True), "x": np.float32([1, 2])}
     draft = Draft(17, [], {}, frozenset(), [], {}).changed(nodes, tensors, outputs=["y"])
     assert draft.passes_onnx_checks and not draft.changed(outputs=["t"]).passes_onnx_checks
+
+
+def test_a_body_may_not_give_a_sequence_for_a_tensor():
+    port = helper.make_tensor_value_info("s", TensorProto.FLOAT, None)
+    branch = helper.make_graph([helper.make_node("SequenceConstruct", ["x"], ["s"])], "body", [], [port])
+    node = make_node("If", 17, ["c"], ["t"], {"then_branch": branch, "else_branch": branch})
+    with pytest.raises(NoReference, match="stands for a tensor"):
+        node_results(node, {"c": np.array(True), "x": np.float32([1, 2])})
+
+
+def test_a_dequantized_constant_node_can_be_shrunk():
+    nodes = [
+        make_node("Constant", 17, [], ["q"], {"value": np.uint8([1, 2])}),
+        make_node("DequantizeLinear", 17, ["q", "s"], ["y"], {}),
+    ]
+    draft = Draft(17, [], {}, frozenset(), [], {}).changed(nodes, {"s": np.array(0.5, "f")}, outputs=["y"])
+    assert [item.ops for item in shrink.valid(bypassed_nodes(draft))] == [["Constant"]]
 
 
 def test_a_shrunk_loop_keeps_a_bool_for_its_condition(drafts):
