@@ -37,6 +37,7 @@ _ROOT_DIGITS = 4
 class Confirmed(NamedTuple):
     run: Run  # with the one finding
     call: Counterexample
+    is_other_error: bool = False  # than the one that the graph was shrunk for
 
     @property
     def root(self) -> str:
@@ -54,8 +55,10 @@ def confirm(runner: Runner, draft: Draft, symptom: Symptom, settings: Settings) 
         if findings := [item for item in run.findings if _is_repeated(item, calls[item.id], symptom, draft)]:
             finding = min(findings, key=lambda item: item.severity.rank)
             call = calls[finding.id]
-            root = _root_digest(finding, call.convention_code, draft, _as_reported(symptom, finding))
-            return Confirmed(_named_by_root(run, _with_graph(finding, draft, call), draft, root), call)
+            reported = _as_reported(symptom, finding)
+            root = _root_digest(finding, call.convention_code, draft, reported)
+            named = _named_by_root(run, _with_graph(finding, draft, call), draft, root)
+            return Confirmed(named, call, is_other_error=reported != symptom)
     return None
 
 

@@ -209,7 +209,8 @@ class FollowUp:
         if confirmed is None:
             return None
         self.confirmed.append(confirmed)
-        self.steering.learned.found[suspected_root(shrunk, symptom)] = confirmed.root
+        if not confirmed.is_other_error:  # or it would stand for every later graph with the first error
+            self.steering.learned.found[suspected_root(shrunk, symptom)] = confirmed.root
         return confirmed.root
 
 
