@@ -14,7 +14,7 @@ from ovcheck.runtimes.target import Target
 
 # Sinh gives the common error only in the session in which it is shrunk.
 TWO_ERRORS = (
-    "assert b'Cosh' not in model and not settings.disabled_passes, 'the rank has to be known'; "
+    "assert b'Cosh' not in model and not options['settings'].disabled_passes, 'the rank has to be known'; "
     "assert b'Sinh' not in model, 'no such subgraph exists'"
 )
 
