@@ -14,7 +14,7 @@ BEFORE = "54b9675"  # the last commit whose scan has no large tensors, no string
 def against_fewer_probes(folder, *operators):
     """Scans side by side with one job each, so that a slow moment of the host hits both."""
     archive, before = folder / "before.tar", folder / "before"
-    run(["git", "archive", "--output", archive, BEFORE, "ovcheck"], codes=(0,), cwd=ROOT)
+    run(["git", "archive", "--output", archive, BEFORE, "ovcheck", "cases"], codes=(0,), cwd=ROOT)
     shutil.unpack_archive(archive, before)
     compileall.compile_dir(before, quiet=1)
 
